@@ -1,0 +1,1 @@
+"""Lightning callbacks: conformal calibration, run files and W&B media."""

@@ -1,0 +1,1 @@
+"""LightningDataModules and the one implementation of trajectory splits."""

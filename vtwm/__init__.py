@@ -1,0 +1,1 @@
+"""Visuotactile world models, force bounds and controllers for lifting."""

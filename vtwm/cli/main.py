@@ -1,0 +1,42 @@
+"""The `vtwm` command. It imports only the command that runs, which keeps `--help` quick."""
+
+import argparse
+import importlib
+import sys
+from importlib.metadata import version
+
+from vtwm.errors import InputError
+
+COMMANDS = {
+    "collect": "record episodes on a simulator",
+    "import": "turn recordings into an episode store",
+    "wm": "fit, validate or test a world model",
+    "forecast": "write a world model's forecasts and force bounds for a split",
+    "sweep": "run a W&B sweep file with no account, and compare its trials",
+    "policy": "fit, validate or test a controller",
+    "evaluate": "run controllers on the same environments and compare them",
+    "gelsight": "estimate force from GelSight images",
+}
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="vtwm",
+        description="Visuotactile world models, force bounds and controllers for lifting.",
+        epilog="commands:\n" + "\n".join(f"  {name:<10}{text}" for name, text in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"vtwm {version('vtwm')}")
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of the commands below")
+    parser.add_argument("rest", nargs=argparse.REMAINDER, metavar="...", help="see `vtwm COMMAND --help`")
+    args = parser.parse_args(argv)
+    module = "import_" if args.command == "import" else args.command
+    try:
+        importlib.import_module(f"vtwm.cli.{module}").main(args.rest)
+    except (InputError, OSError) as error:
+        print(f"vtwm {args.command}: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print(f"vtwm {args.command}: interrupted", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,1 @@
+"""Controllers, the modules that learn them, and task metrics."""

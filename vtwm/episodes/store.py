@@ -1,0 +1,186 @@
+"""A folder of episodes: `store.json` and one HDF5 file an episode. The format is in docs/data.md."""
+
+import io
+import json
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from vtwm.episodes.schema import UNITS, Episode, Layout
+from vtwm.errors import InputError
+from vtwm.files import exclusive, is_occupied, read_json, write_bytes, write_json
+
+FORMAT = "vtwm-episodes"
+VERSION = 1
+MANIFEST = "store.json"
+UNFINISHED = "unfinished.json"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What is known of an episode without opening its file."""
+
+    file: str
+    length: int
+    fingerprint: str
+    tags: dict[str, Any]
+
+
+class Store:
+    """A finished store. Episodes are read one at a time, so it need not fit in memory."""
+
+    def __init__(self, root: Path | str) -> None:
+        self.root = Path(root)
+        path = self.root / MANIFEST
+        if not path.is_file():
+            if (self.root / UNFINISHED).is_file():
+                raise InputError(f"{root} is unfinished; run the command that began it again to continue")
+            cause = f"it has no {MANIFEST}" if self.root.exists() else "it does not exist"
+            raise InputError(
+                f"{root} is no episode store: {cause}; `vtwm collect` or `vtwm import` makes one"
+            )
+        manifest = read_json(path)
+        try:
+            if manifest["format"] != FORMAT or manifest["version"] > VERSION:
+                raise InputError(
+                    f"{path} is {manifest['format']} version {manifest['version']}, but this release "
+                    f"reads {FORMAT} up to version {VERSION}; upgrade vtwm"
+                )
+            self.layout = Layout.from_json(manifest["layout"])
+            self.source: dict[str, Any] = manifest["source"]
+            self.entries = {name: Entry(**entry) for name, entry in manifest["episodes"].items()}
+            self.splits = {split: list(names) for split, names in manifest["splits"].items()}
+        except (KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{path} is damaged: {error!r}") from None
+        _check_members(self.splits, self.entries, path)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def read(self, name: str, signals: Collection[str] = UNITS) -> Episode:
+        """Read an episode, with its force and those of `signals` that it has."""
+        entry = self.entries[name]
+        path = self.root / entry.file
+        episode = _read_file(path, name, signals)
+        wanted = {s: shape for s, shape in self.layout.shapes.items() if s == "force" or s in signals}
+        Layout(wanted, self.layout.normals).check(episode)
+        if len(episode) != entry.length:
+            raise InputError(f"{path}: episode {name} has {len(episode)} steps, not {entry.length}")
+        return episode
+
+
+class StoreWriter:
+    """Adds episodes to a store, one whole file at a time. `writing` makes one."""
+
+    def __init__(self, root: Path, source: dict[str, Any], normals: Sequence[int], rate_hz: float | None):
+        self.root, self.source = root, source
+        self.normals, self.rate_hz = tuple(normals), rate_hz
+        self.layout: Layout | None = None
+        self.entries: dict[str, Entry] = {}
+        for path in sorted(root.glob("episodes/[0-9]*.h5")):
+            self._register(_read_file(path), path)
+
+    def __contains__(self, name: str) -> bool:
+        """Whether the episode is already there, perhaps from an interrupted call."""
+        return name in self.entries
+
+    def add(self, episode: Episode, encoded: bytes | None = None) -> None:
+        """Write an episode. Pass `encoded` where `encode(episode)` has already run on another thread."""
+        if episode.name in self:
+            raise InputError(f"two episodes are named {episode.name}")
+        path = self.root / "episodes" / f"{len(self.entries):07d}.h5"
+        self._register(episode, path)
+        write_bytes(path, encoded or encode(episode))
+
+    def _register(self, episode: Episode, path: Path) -> None:
+        if self.layout is None:
+            shapes = {signal: values.shape[1:] for signal, values in episode.signals().items()}
+            self.layout = Layout(shapes, self.normals, self.rate_hz)
+        self.layout.check(episode)
+        file = path.relative_to(self.root).as_posix()
+        self.entries[episode.name] = Entry(file, len(episode), episode.fingerprint(), episode.tags)
+
+    def finish(self, splits: Mapping[str, Sequence[str]]) -> Store:
+        """Write the manifest, which makes the store readable. `splits` may be empty."""
+        if self.layout is None:
+            raise InputError(f"there are no episodes to write to {self.root}")
+        _check_members(splits, self.entries, self.root)
+        manifest = {
+            "format": FORMAT,
+            "version": VERSION,
+            "source": self.source,
+            "layout": self.layout.to_json(),
+            "splits": {split: list(names) for split, names in splits.items()},
+            "episodes": {name: asdict(entry) for name, entry in self.entries.items()},
+        }
+        write_json(self.root / MANIFEST, manifest)
+        (self.root / UNFINISHED).unlink()
+        return Store(self.root)
+
+
+@contextmanager
+def writing(
+    root: Path, source: dict[str, Any], normals: Sequence[int], rate_hz: float | None = None
+) -> Iterator[StoreWriter]:
+    """Begin a store, or continue one that was interrupted.
+
+    `source` is the JSON recipe of the episodes; only the same recipe continues a store. Bad input
+    removes a store that this call began. Any other failure keeps it, for the next call to continue.
+    """
+    source = json.loads(json.dumps(source))
+    marker = root / UNFINISHED
+    existed = root.exists()
+    if (root / MANIFEST).exists() or (is_occupied(root) and not marker.is_file()):
+        raise InputError(f"{root} already exists; choose another path or remove it")
+    with exclusive(root):
+        began = not marker.exists()
+        if began:
+            write_json(marker, source)
+        elif (other := read_json(marker)) != source:
+            raise InputError(f"{root} was begun with other settings, {other}; repeat those or remove it")
+        try:
+            yield StoreWriter(root, source, normals, rate_hz)
+        except InputError:
+            if began:
+                shutil.rmtree(root / "episodes" if existed else root, ignore_errors=True)
+                marker.unlink(missing_ok=True)
+            raise
+
+
+def encode(episode: Episode) -> bytes:
+    """An episode as an HDF5 file. Made in memory, as HDF5 does not recover from a failed write."""
+    buffer = io.BytesIO()
+    with h5py.File(buffer, "w") as file:
+        file.attrs.update(name=episode.name, tags=json.dumps(episode.tags))
+        for signal, values in episode.signals().items():
+            packing = {"compression": "gzip", "compression_opts": 1} if signal == "image" else {}
+            dataset = file.create_dataset(signal, data=values, chunks=_chunks(values), **packing)
+            dataset.attrs["unit"] = UNITS[signal]
+    return buffer.getvalue()
+
+
+def _chunks(values: np.ndarray) -> tuple[int, ...] | None:
+    return (min(len(values), 32), *values.shape[1:]) if values.ndim == 4 else None
+
+
+def _read_file(path: Path, name: str | None = None, signals: Collection[str] = UNITS) -> Episode:
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            arrays = {s: file[s][()] for s in UNITS if s == "force" or (s in signals and s in file)}
+            return Episode(name or file.attrs["name"], tags=json.loads(file.attrs["tags"]), **arrays)
+    except (OSError, KeyError, RuntimeError) as error:
+        cause = f"damaged: {error}" if path.exists() else "missing"
+        raise InputError(f"{path}{f' (episode {name})' if name else ''} is {cause}") from None
+
+
+def _check_members(splits: Mapping[str, Iterable[str]], known: Collection[str], where: Path) -> None:
+    for split, names in splits.items():
+        for name in names:
+            if name not in known:
+                raise InputError(f"{where}: split {split} names episode {name}, which does not exist")

@@ -1,0 +1,1 @@
+"""Force estimation from GelSight images."""

@@ -1,0 +1,1 @@
+"""Conformal bounds and bootstrap intervals, as pure functions."""

@@ -1,0 +1,1 @@
+"""World-model networks, their LightningModule and the forecaster."""
