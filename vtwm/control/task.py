@@ -1,0 +1,46 @@
+"""The lifting task's constants. Training code may import this: it needs no simulator."""
+
+from vtwm.errors import InputError
+
+RATE_HZ = 20
+STEPS = 150
+"""Actions in an episode, which so has 151 observations."""
+CONTROL_START = 44
+"""The controller's first action. The scripted approach comes before it."""
+CONTROL_END = 135
+"""The first action of the scripted lowering."""
+LOWERINGS = ("hold", "squeeze")
+
+ACTION_SIZE = 7
+COMMAND = (2, 6)
+"""The columns of an action that a controller sets: vertical command and gripper rate, each in [−1, 1]."""
+ARM_STEP = 0.05
+"""m from the hand to its goal, for a position command of 1."""
+FINGER_STEP = 0.004
+"""m that each finger's target closes in one action, for a gripper rate of 1."""
+
+NORMALS = (0, 3)
+"""Touch is normal force, upward shear and shear across, for one finger and then the other."""
+SHEARS_UP = (1, 4)
+HAND_Z = 2
+"""Proprioception is hand position, quaternion (x, y, z, w) and the two finger positions."""
+FINGERS = (7, 8)
+IMAGE_SIZE = 64
+
+BUDGET = 8.0
+"""N that neither finger may exceed at any physics step."""
+LIFT_HEIGHT = 0.10
+"""m that the object must be above its start, at `LIFT_OBSERVATIONS` observations in a row."""
+LIFT_OBSERVATIONS = 10
+ALOFT = 0.02
+"""m above which the object counts as carried."""
+DROP_SLIDE = 0.02
+"""m that a carried object may slide down in the hand before it counts as dropped."""
+
+TABLE_Z = 0.8
+GRAVITY = 9.81
+
+
+def require_budget(budget: float) -> None:
+    if not 0 < budget <= 1000:
+        raise InputError(f"the force budget must be over 0 and at most 1000 N, not {budget}")

@@ -1,0 +1,142 @@
+"""A camera that needs no OpenGL: it paints the faces of the scene's convex parts from back to front."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from vtwm.control import task
+from vtwm.sim.conditions import Condition
+from vtwm.sim.rotations import matrices
+
+LIGHT = np.array([0.25, -0.4, 0.88])
+"""Towards the light."""
+WALL, TABLE, SHADOW = (74, 84, 100), (208, 204, 196), (160, 157, 152)
+OBJECT, FINGER, PALM, WRIST = (214, 56, 44), (52, 56, 64), (244, 246, 250), (150, 160, 176)
+
+
+@dataclass(frozen=True)
+class Prism:
+    """A convex outline (N, 2), anticlockwise, drawn out along z to either side of `centre`. In m."""
+
+    outline: np.ndarray
+    half_height: float
+    colour: tuple[int, int, int]
+    centre: tuple[float, float, float] = (0.0, 0.0, 0.0)
+
+    @cached_property
+    def corners(self) -> np.ndarray:
+        """(2N, 3): the bottom ring, then the top."""
+        heights = np.repeat([-self.half_height, self.half_height], len(self.outline))
+        return np.column_stack([np.tile(self.outline, (2, 1)), heights]) + self.centre
+
+    @cached_property
+    def faces(self) -> list[list[int]]:
+        """Corner numbers, anticlockwise from outside."""
+        n = len(self.outline)
+        sides = [[i, (i + 1) % n, (i + 1) % n + n, i + n] for i in range(n)]
+        return [*sides, list(range(n))[::-1], list(range(n, 2 * n))]
+
+    @cached_property
+    def normals(self) -> np.ndarray:
+        a, b, c = (self.corners[[face[i] for face in self.faces]] for i in range(3))
+        normals = np.cross(b - a, c - b)
+        return normals / np.linalg.norm(normals, axis=1, keepdims=True)
+
+
+def _rectangle(x: float, y: float) -> np.ndarray:
+    return np.array([[-x, -y], [x, -y], [x, y], [-x, y]])
+
+
+def _circle(radius: float, sides: int) -> np.ndarray:
+    angles = np.arange(sides) * 2 * np.pi / sides
+    return radius * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+NEAR_FINGER = Prism(_rectangle(0.009, 0.006), 0.02, FINGER, (0, 0.0055, -0.0115))
+FAR_FINGER = Prism(_rectangle(0.009, 0.006), 0.02, FINGER, (0, -0.0055, -0.0115))
+HAND = Prism(_rectangle(0.016, 0.093), 0.025, PALM, (0, 0, -0.0563))
+ARM = Prism(_rectangle(0.016, 0.03), 0.09, WRIST, (0, 0, -0.1713))
+
+
+@dataclass(frozen=True)
+class Camera:
+    """The default is the study's view. Any other must also look from above the table, from y < 0."""
+
+    width: int = task.IMAGE_SIZE
+    height: int = task.IMAGE_SIZE
+    eye: tuple[float, float, float] = (0.48, -0.48, 1.24)
+    target: tuple[float, float, float] = (0.0, 0.0, 0.9)
+    fovy: float = 45.0
+    samples: int = 3
+    """Samples along a pixel's side. A default pixel spans 1 cm, so only its shade can tell sizes apart."""
+
+    def project(self, points: np.ndarray) -> np.ndarray:
+        """(..., 3) m to (..., 2) pixels, right and down from the top left corner."""
+        local = (points - self.eye) @ self._axes
+        focal = self.height / 2 / np.tan(np.radians(self.fovy) / 2)
+        return local[..., :2] / local[..., 2:] * focal + (self.width / 2, self.height / 2)
+
+    def render(self, condition: Condition, proprio: np.ndarray, object_pose: np.ndarray) -> np.ndarray:
+        """(T, height, width, 3) uint8, from one episode's proprioception (T, 9) and object poses (T, 7)."""
+        x, y, z = condition.size
+        item = Prism(_circle(x, 12) if condition.box == "cylinder" else _rectangle(x, y), z, OBJECT)
+        hand, turn = proprio[:, :3], matrices(proprio[:, 3:7])
+        parts = [
+            (FAR_FINGER, hand + turn[..., 1] * proprio[:, 8:9], turn),
+            (item, object_pose[:, :3], matrices(object_pose[:, 3:])),
+            (NEAR_FINGER, hand + turn[..., 1] * proprio[:, 7:8], turn),
+            (HAND, hand, turn),
+            (ARM, hand, turn),
+        ]
+        polygons: list[list[tuple[list[float], int]]] = [[] for _ in proprio]
+        for shadow, shown in ((True, parts[1:2]), (False, parts)):
+            for part in shown:
+                self._add_faces(polygons, *part, shadow)
+        frames = np.empty((len(proprio), self.height, self.width, 3), np.uint8)
+        for frame, faces in zip(frames, polygons, strict=True):
+            canvas = self._background.copy()
+            draw = ImageDraw.Draw(canvas)
+            for outline, colour in faces:
+                draw.polygon(outline, fill=colour)
+            frame[:] = canvas.reduce(self.samples)
+        return frames
+
+    def _add_faces(
+        self, polygons: list[list], prism: Prism, position: np.ndarray, turn: np.ndarray, shadow: bool
+    ) -> None:
+        """Add to each frame the faces that the camera sees, or the shadows of those that the light does."""
+        corners = prism.corners @ turn.mT + position[:, None]
+        normals = prism.normals @ turn.mT
+        if shadow:
+            visible = normals @ LIGHT > 0
+            corners = corners - (corners[..., 2:] - task.TABLE_Z) / LIGHT[2] * LIGHT
+            colours = np.broadcast_to(SHADOW, normals.shape)
+        else:
+            visible = (normals * (self.eye - corners[:, [face[0] for face in prism.faces]])).sum(axis=2) > 0
+            colours = (0.62 + 0.38 * normals @ LIGHT)[..., None] * prism.colour
+        inks = colours.astype(int) @ [1, 1 << 8, 1 << 16]
+        points = self.project(corners) * self.samples
+        for number, face in enumerate(prism.faces):
+            frames = np.flatnonzero(visible[:, number])
+            if frames.size:
+                outlines = points[frames][:, face].reshape(len(frames), -1).tolist()
+                for frame, outline, ink in zip(frames, outlines, inks[frames, number].tolist(), strict=True):
+                    polygons[frame].append((outline, ink))
+
+    @cached_property
+    def _axes(self) -> np.ndarray:
+        """Right, down and forwards, in columns."""
+        forwards = np.subtract(self.target, self.eye)
+        right = np.cross(forwards, [0, 0, 1])
+        axes = np.column_stack([right, np.cross(forwards, right), forwards])
+        return axes / np.linalg.norm(axes, axis=0)
+
+    @cached_property
+    def _background(self) -> Image.Image:
+        image = Image.new("RGB", (self.width * self.samples, self.height * self.samples), WALL)
+        table = np.array([[-0.4, -0.3], [0.2, -0.3], [0.4, 0], [0.4, 0.4], [-0.4, 0.4]])
+        outline = self.project(np.column_stack([table, np.full(5, task.TABLE_Z)])) * self.samples
+        ImageDraw.Draw(image).polygon(outline.ravel().tolist(), fill=TABLE)
+        return image

@@ -1,0 +1,59 @@
+"""Faults of the touch sensor: noise, delay, drift and replayed errors of a real force estimator."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vtwm.control import task
+from vtwm.errors import InputError
+
+MAX_ERROR = 1000.0
+"""N"""
+
+
+@dataclass(frozen=True)
+class TouchErrors:
+    """An episode's errors depend on its seed alone, so every controller meets the same ones."""
+
+    noise: float = 0.0
+    """N, the standard deviation of white noise on every channel."""
+    delay: int = 0
+    """Steps by which touch arrives late."""
+    drift: float = 0.0
+    """N, the standard deviation of each channel's offset at the end of an episode. It grows steadily from 0."""
+    runs: Sequence[np.ndarray] = ()
+    """N, measured errors of the normal force, an array for each recorded trajectory and a value a step."""
+
+    def __post_init__(self) -> None:
+        for name, limit in (("noise", MAX_ERROR), ("drift", MAX_ERROR), ("delay", task.STEPS)):
+            if not (math.isfinite(value := getattr(self, name)) and 0 <= value <= limit):
+                raise InputError(f"touch {name} must be from 0 to {limit:g}, not {value}")
+
+    def sensor(self, seeds: Sequence[int]) -> Callable[[np.ndarray], np.ndarray]:
+        """A function to call once a step with these episodes' true forces (B, 6); it gives those sensed."""
+        faulty = self.noise or self.drift or len(self.runs)
+        offsets = (
+            np.stack([self._offsets(seed) for seed in seeds], axis=1) if faulty else np.zeros(task.STEPS)
+        )
+        history: list[np.ndarray] = []
+
+        def sense(force: np.ndarray) -> np.ndarray:
+            history.append(force + offsets[len(history)])
+            return history[max(len(history) - 1 - self.delay, 0)].astype(np.float32)
+
+        return sense
+
+    def _offsets(self, seed: int) -> np.ndarray:
+        """(150, 6) N"""
+        rng = np.random.default_rng([seed, 2])
+        offsets = self.noise * rng.normal(size=(task.STEPS, 6))
+        offsets += self.drift * np.linspace(0, 1, task.STEPS)[:, None] * rng.normal(size=6)
+        for channel in task.NORMALS if len(self.runs) else ():
+            # Whole trajectories, end to end, keep the errors' bias and their correlation in time.
+            pieces: list[np.ndarray] = []
+            while sum(map(len, pieces)) < task.STEPS:
+                pieces.append(self.runs[rng.integers(len(self.runs))])
+            offsets[:, channel] += np.concatenate(pieces)[: task.STEPS]
+        return offsets
