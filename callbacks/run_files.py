@@ -1,0 +1,65 @@
+"""Checkpoints and results in the run folder."""
+
+import io
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import Callback, Trainer
+from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.plugins import TorchCheckpointIO
+
+from vtwm.files import write_bytes
+from vtwm.runs import Run, read_checkpoint
+
+
+class SafeCheckpointIO(TorchCheckpointIO):
+    """Replaces a checkpoint only with a whole one, and loads nothing but weights and settings."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        buffer = io.BytesIO()
+        torch.save(checkpoint, buffer)
+        write_bytes(Path(path), buffer.getvalue())
+
+    def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        return read_checkpoint(path)
+
+
+class LastCheckpoint(ModelCheckpoint):
+    """A class of its own, as Lightning tells callbacks' saved states apart by class."""
+
+
+def checkpoints(run: Run, monitor: str | None) -> list[Callback]:
+    """Best before last: a run killed between the two repeats the epoch and loses neither."""
+    shared: dict[str, Any] = {
+        "dirpath": run.best.parent,
+        "enable_version_counter": False,
+        "save_on_train_epoch_end": True,
+    }
+    return [
+        ModelCheckpoint(filename=run.best.stem, monitor=monitor, **shared),
+        LastCheckpoint(filename=run.last.stem, **shared),
+    ]
+
+
+class Stopwatch(Callback):
+    """Logs `train/seconds` beside each validation, so that curves can be compared against time."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._since = 0.0
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self._since = time.perf_counter() - self.seconds
+
+    def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if trainer.state.fn == "fit" and not trainer.sanity_checking:
+            self.seconds = time.perf_counter() - self._since
+            pl_module.log("train/seconds", self.seconds, sync_dist=True)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"seconds": self.seconds}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.seconds = state_dict["seconds"]

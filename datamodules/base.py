@@ -1,0 +1,80 @@
+"""What every DataModule does: open a store, split it by trajectory, and serve each split's batches."""
+
+import math
+from typing import Any
+
+from lightning import LightningDataModule
+
+from vtwm.datamodules.batches import Batches, Cutter
+from vtwm.datamodules.splits import SplitConfig, names_of_tests, resolve_splits
+from vtwm.episodes.store import Store
+from vtwm.errors import InputError
+
+
+class EpisodeDataModule(LightningDataModule):
+    """Subclasses say what a sample is, in `cutter`."""
+
+    def __init__(
+        self,
+        root: str,
+        split: SplitConfig | None = None,
+        batch_size: int = 256,
+        min_batches: int = 1,
+        memory_mb: float = 1024,
+    ) -> None:
+        """Episodes, split by trajectory.
+
+        Args:
+            root: The episode store.
+            split: How to make the splits that the store lacks.
+            batch_size: Samples in a training batch, over all processes.
+            min_batches: A small training split repeats until an epoch has this many batches.
+            memory_mb: The most that one split keeps in memory. A larger one is read in parts.
+        """
+        super().__init__()
+        for option, value in {
+            "batch_size": batch_size,
+            "min_batches": min_batches,
+            "memory_mb": memory_mb,
+        }.items():
+            if value <= 0:
+                raise InputError(f"data.{option} must be positive, not {value}")
+        self.store = Store(root)
+        self.layout = self.store.layout
+        self.splits = resolve_splits(self.store, split or SplitConfig())
+        self.batch_size, self.min_batches, self.memory_mb = batch_size, min_batches, memory_mb
+
+    def cutter(self, training: bool) -> Cutter:
+        raise NotImplementedError
+
+    def batches(self, split: str, training: bool = False) -> Batches:
+        cutter = self.cutter(training)
+        names = self.splits[split]
+        samples = sum(len(cutter.starts(self.store.entries[name].length)) for name in names)
+        if samples == 0:
+            raise InputError(f"{self.store.root}: every episode of split {split} is too short for a sample")
+        return Batches(
+            self.store,
+            names,
+            cutter,
+            self.batch_size if training else max(self.batch_size, 256),
+            shuffle=training,
+            memory_mb=self.memory_mb,
+            rank=self.trainer.global_rank if self.trainer else 0,
+            world=self.trainer.world_size if self.trainer else 1,
+            repeats=math.ceil(self.min_batches / math.ceil(samples / self.batch_size)) if training else 1,
+        )
+
+    def train_dataloader(self) -> Any:
+        return self.batches("train", training=True)
+
+    def val_dataloader(self) -> Any:
+        return self.batches("valid")
+
+    @property
+    def test_splits(self) -> list[str]:
+        """The splits of `test_dataloader`, by `dataloader_idx`."""
+        return ["calibration", *names_of_tests(self.splits)]
+
+    def test_dataloader(self) -> Any:
+        return [self.batches(split) for split in self.test_splits]

@@ -1,0 +1,148 @@
+"""Batches cut from episodes by array indexing, with a bounded number of episodes in memory."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vtwm.episodes.schema import Episode
+from vtwm.episodes.store import Store
+
+B = TypeVar("B")
+
+
+@dataclass
+class Pack:
+    """Episodes laid end to end."""
+
+    signals: dict[str, Tensor]
+    """(rows, ...) each. Row t of `action` is the action that led to observation t; zero at the start."""
+    first: Tensor
+    """(E,) each episode's first row."""
+    length: Tensor
+    """(E,)"""
+    ids: Tensor
+    """(E,) each episode's place in its split."""
+
+    def rows(self, episode: Tensor, steps: Tensor) -> Tensor:
+        """The rows of `steps` (B, K) in `episode` (B,). Past either end of an episode, that end repeats."""
+        return self.first[episode, None] + steps.clamp(min=0).minimum(self.length[episode, None] - 1)
+
+    def take(self, signal: str, rows: Tensor) -> Tensor:
+        return self.signals[signal].index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+
+class Cutter(Generic[B]):
+    """Says what a sample is: a window, a transition or a frame."""
+
+    signals: Collection[str]
+    """What to read from the store."""
+
+    def starts(self, length: int) -> range:
+        """The steps at which an episode of `length` observations has a sample."""
+        return range(length)
+
+    def prepare(self, episode: Episode) -> dict[str, Tensor]:
+        """An episode's signals as they are kept in memory, each with a row for every observation."""
+        signals = {name: torch.from_numpy(values) for name, values in episode.signals().items()}
+        if "action" in signals:
+            signals["action"] = torch.nn.functional.pad(signals["action"], (0, 0, 1, 0))
+        return signals
+
+    def priority(self, pack: Pack, episode: Tensor, start: Tensor) -> Tensor | None:
+        """How often to draw each sample in training, or None to take each once an epoch."""
+        return None
+
+    def cut(self, pack: Pack, episode: Tensor, start: Tensor, weight: Tensor) -> B:
+        """The batch of samples at `start` (B,) in `episode` (B,). `weight` (B,) undoes the priority."""
+        raise NotImplementedError
+
+
+class Batches(Generic[B]):
+    """One split's batches. Each process of `world` gets its part of every batch, with none repeated.
+
+    Episodes are loaded in packs of at most `memory_mb`; a split that fits in one stays loaded.
+    Training order comes from torch's global generator. `repeats` lengthens a training epoch.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        names: Sequence[str],
+        cutter: Cutter[B],
+        batch_size: int,
+        shuffle: bool = False,
+        memory_mb: float = 1024,
+        rank: int = 0,
+        world: int = 1,
+        repeats: int = 1,
+    ) -> None:
+        self.store, self.names, self.cutter, self.batch_size = store, names, cutter, batch_size
+        self.shuffle, self.rank, self.world, self.repeats = shuffle, rank, world, repeats
+        self.lengths = np.array([store.entries[name].length for name in names], dtype=int)
+        self.counts = np.array([len(cutter.starts(length)) for length in self.lengths], dtype=int)
+        usable = np.flatnonzero(self.counts)
+        self.groups: list[np.ndarray] = []
+        if len(usable):
+            row_bytes = sum(values[0].nbytes for values in self._read(usable[0]).values())
+            packs = min(math.ceil(self.lengths.sum() * row_bytes / (memory_mb * 2**20)), len(usable))
+            # Dealt like cards, so that each training pack spans the split whatever its order.
+            self.groups = (
+                [usable[i::packs] for i in range(packs)] if shuffle else np.array_split(usable, packs)
+            )
+        self._loaded: dict[int, tuple[Pack, Tensor, Tensor, Tensor | None]] = {}
+
+    def __len__(self) -> int:
+        return sum(map(self._batches, self.groups))
+
+    def _batches(self, group: np.ndarray) -> int:
+        return math.ceil(self.counts[group].sum() * self.repeats / self.batch_size)
+
+    def __iter__(self) -> Iterator[B]:
+        generator = torch.Generator()
+        order = list(range(len(self.groups)))
+        if self.shuffle:
+            generator.manual_seed(int(torch.randint(2**62, ())))
+            order = torch.randperm(len(order), generator=generator).tolist()
+        for index in order:
+            yield from self._pack_batches(index, generator)
+        if len(self.groups) > 1:
+            self._loaded.clear()
+
+    def _pack_batches(self, index: int, generator: torch.Generator) -> Iterator[B]:
+        if index not in self._loaded:
+            self._loaded.clear()
+            self._loaded[index] = self._load(self.groups[index])
+        pack, episode, start, priority = self._loaded[index]
+        weight = torch.ones(len(start)) if priority is None else priority.mean() / priority
+        draws = len(start) * self.repeats
+        if priority is not None:
+            chosen = torch.multinomial(priority, draws, replacement=True, generator=generator)
+        elif self.shuffle:
+            chosen = torch.randperm(draws, generator=generator) % len(start)
+        else:
+            chosen = torch.arange(draws)
+        for batch in chosen.tensor_split(self._batches(self.groups[index])):
+            mine = batch.tensor_split(self.world)[self.rank]
+            yield self.cutter.cut(pack, episode[mine], start[mine], weight[mine])
+
+    def _read(self, index: int) -> dict[str, Tensor]:
+        return self.cutter.prepare(self.store.read(self.names[index], self.cutter.signals))
+
+    def _load(self, group: np.ndarray) -> tuple[Pack, Tensor, Tensor, Tensor | None]:
+        length = torch.from_numpy(self.lengths[group])
+        first = length.cumsum(0) - length
+        signals: dict[str, Tensor] = {}
+        for index, row in zip(group, first.tolist(), strict=True):
+            for name, values in self._read(index).items():
+                if name not in signals:
+                    signals[name] = values.new_empty((int(length.sum()), *values.shape[1:]))
+                signals[name][row : row + len(values)] = values
+        pack = Pack(signals, first, length, torch.from_numpy(group))
+        episode = torch.repeat_interleave(torch.from_numpy(self.counts[group]))
+        start = torch.tensor([step for steps in length.tolist() for step in self.cutter.starts(steps)])
+        return pack, episode, start, self.cutter.priority(pack, episode, start) if self.shuffle else None

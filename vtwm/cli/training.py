@@ -1,0 +1,216 @@
+"""The LightningCLI behind `vtwm wm`, `vtwm policy` and `vtwm gelsight`."""
+
+import hashlib
+import json
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, NoReturn
+
+import yaml
+from lightning import Callback
+from lightning.pytorch.callbacks import TQDMProgressBar
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.loggers import CSVLogger, WandbLogger
+from lightning.pytorch.utilities import rank_zero_only
+
+from vtwm import conf
+from vtwm.callbacks.conformal import ConformalCalibration
+from vtwm.callbacks.run_files import SafeCheckpointIO, Stopwatch, checkpoints
+from vtwm.callbacks.wandb_media import WandbMedia
+from vtwm.cli.run_folders import claim, essential
+from vtwm.episodes.schema import Layout
+from vtwm.errors import InputError
+from vtwm.files import read_yaml
+from vtwm.report.results import Results, Table
+from vtwm.report.tracking import Tracking, tracked
+from vtwm.runs import Run, read_checkpoint
+
+SHARED_RUN = "VTWM_RUN_DIR"
+"""Tells the processes that Lightning starts which folder the first one chose."""
+
+NOISE = (
+    "LightningCLI's args parameter",
+    "Checkpoint directory .* exists and is not empty",
+    "There is a wandb run already in progress",
+    "The number of training batches",
+    ".*isinstance.treespec, LeafSpec.",
+)
+
+
+class Parser(LightningArgumentParser):
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        raise InputError(message)  # without the usage text, which runs to a hundred lines
+
+
+class TrainingCLI(LightningCLI):
+    """`fit` trains, calibrates, tests and fills a run folder. `validate` and `test` only read one."""
+
+    kind: ClassVar[str]
+    """The command's name, which is also its default preset's."""
+    calibrated: ClassVar[bool] = True
+
+    def __init__(self, module: Any, datamodule: Any, argv: list[str], **options: Any) -> None:
+        for pattern in NOISE:
+            warnings.filterwarnings("ignore", pattern)
+        for library in ("lightning.pytorch", "lightning.fabric"):
+            logging.getLogger(library).setLevel(logging.WARNING)
+        defaults = {"default_config_files": [str(conf.find(f"{conf.FOLDER}/{self.kind}.yaml"))]}
+        super().__init__(
+            module,
+            datamodule,
+            args=self._expand(argv),
+            parser_class=Parser,
+            parser_kwargs={"prog": f"vtwm {self.kind}", **dict.fromkeys(self.subcommands(), defaults)},
+            seed_everything_default=0,
+            save_config_callback=None,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+            **options,
+        )
+
+    @staticmethod
+    def subcommands() -> dict[str, set[str]]:
+        hidden = {"weights_only", "verbose"}
+        return {name: skip | hidden for name, skip in LightningCLI.subcommands().items() if name != "predict"}
+
+    def _expand(self, argv: list[str]) -> list[str]:
+        """Find presets by name. For `validate` and `test`, put the run's own settings first."""
+        words = [
+            part
+            for word in argv
+            for part in (word.split("=", 1) if word.startswith(("--config=", "--run_dir=")) else [word])
+        ]
+        for i, word in enumerate(words[:-1]):
+            if word in ("--config", "-c"):
+                words[i + 1] = str(conf.find(words[i + 1]))
+                read_yaml(Path(words[i + 1]))  # for its clearer message on a broken file
+        if words[:1] in (["validate"], ["test"]) and "--run_dir" in words[:-1]:
+            saved = Run.open(words[words.index("--run_dir") + 1], self.kind).settings()
+            # Not its trainer: that section can name classes to import.
+            kept = {key: value for key, value in saved.items() if key not in ("trainer", "ckpt_path")}
+            words[1:1] = ["--config", json.dumps(kept)]
+        return words
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--run_dir", type=str | None, help=f"The run folder; by default a new one in runs/{self.kind}."
+        )
+        parser.add_argument("--wandb", type=Tracking, default=Tracking())
+        parser.link_arguments("data.layout", "model.layout", Layout.to_json, apply_on="instantiate")
+        if self.calibrated:
+            parser.add_class_arguments(ConformalCalibration, "calibration")
+
+    def _parse_ckpt_path(self) -> None:
+        """Settings come from the command and its configs alone; a checkpoint holds derived ones too."""
+
+    def before_instantiate_classes(self) -> None:
+        options = self.config[self.subcommand]
+        options.data.root = str(Path(options.data.root).expanduser().resolve())
+        self.settings = yaml.safe_load(self._parser(self.subcommand).dump(options, skip_none=False))
+
+    def instantiate_classes(self) -> None:
+        """Everything but the trainer, which waits until the inputs are known to be good."""
+        try:
+            self.config_init = self.parser.instantiate_classes(self.config)
+        except ValueError as error:
+            raise error.__cause__ if isinstance(error.__cause__, InputError) else error from None
+        self.datamodule, self.model = (
+            self._get(self.config_init, "data"),
+            self._get(self.config_init, "model"),
+        )
+
+    def _run_subcommand(self, subcommand: str) -> None:
+        getattr(self, subcommand)()
+
+    def _build_trainer(self, callbacks: list[Callback], **options: Any) -> None:
+        given = dict(self._get(self.config_init, "trainer"))
+        if self.calibrated:
+            callbacks = [self._get(self.config_init, "calibration"), *callbacks]
+        if given["enable_progress_bar"] is not False and not given["callbacks"]:
+            callbacks.append(TQDMProgressBar(refresh_rate=10 if sys.stdout.isatty() else 100))
+        plugins = given["plugins"] or []
+        options["plugins"] = [SafeCheckpointIO(), *(plugins if isinstance(plugins, list) else [plugins])]
+        if given["logger"] not in (None, True):
+            options["logger"] = given["logger"]
+        try:
+            self.trainer = self._instantiate_trainer(
+                given | options | {"use_distributed_sampler": False}, callbacks
+            )
+        except Exception as error:
+            raise InputError(f"trainer: {error}") from None
+
+    def fit(self) -> None:
+        with self._folder() as (run, loggers):
+            keeping = checkpoints(run, self.model.monitor)
+            self._build_trainer(
+                [Stopwatch(), WandbMedia(), *keeping], logger=loggers, enable_checkpointing=True
+            )
+            resume = self.settings["ckpt_path"] or (run.last if run.last.exists() else None)
+            self.trainer.fit(self.model, self.datamodule, ckpt_path=resume)
+            if not self.trainer.strategy.broadcast(run.best.exists()):  # stopped before any validation
+                self.trainer.save_checkpoint(run.best)
+            self.model.load_state_dict(read_checkpoint(run.best)["state_dict"])
+            validation = self.trainer.validate(self.model, self.datamodule, verbose=False)
+            self.trainer.test(self.model, self.datamodule, verbose=False)
+            if not self.trainer.is_global_zero:
+                return
+            results: Results = self.model.results
+            results.metrics |= validation[0]
+            if self.calibrated:
+                self._get(self.config_init, "calibration").calibration.save(run.calibration)
+            figures = results.save(run.root)
+        print(f"\n{results}\n", *(f"Figure: {path}" for path in figures), f"Run: {run.root}", sep="\n")
+
+    @contextmanager
+    def _folder(self) -> Iterator[tuple[Run, list[Any]]]:
+        """The run folder and loggers. Only the first of several processes writes."""
+        if rank_zero_only.rank != 0:
+            if not (root := self.settings["run_dir"] or os.environ.get(SHARED_RUN)):
+                raise InputError("processes that a cluster starts together need --run_dir")
+            yield Run(root), [CSVLogger(root, name="curves", version=0)]
+            return
+        entries = self.datamodule.store.entries
+        splits = {
+            split: {name: entries[name].fingerprint for name in names}
+            for split, names in self.datamodule.splits.items()
+        }
+        with (
+            claim(self.kind, self.settings, splits) as run,
+            tracked(run.root, self.kind, self.settings, self._tracking()) as experiment,
+        ):
+            os.environ[SHARED_RUN] = str(run.root)
+            experiment.define_metric("*", step_metric="trainer/global_step")
+            yield run, [CSVLogger(run.root, name="curves"), WandbLogger(experiment=experiment)]
+
+    def _tracking(self) -> Tracking:
+        """Seeds of one setting share a group, so W&B's grouped charts show their mean and spread."""
+        tracking: Tracking = self._get(self.config_init, "wandb")
+        settings = essential(self.settings)
+        seed = settings.pop("seed_everything")
+        code = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:6]
+        group = tracking.group or f"{self.kind}-{self.model.label}-{code}"
+        return replace(tracking, group=group, name=tracking.name or f"{group}-seed{seed}")
+
+    def _restore(self) -> None:
+        if self.settings["run_dir"] is None:
+            raise InputError(f"{self.subcommand} needs --run_dir, the run to read")
+        run = Run.open(self.settings["run_dir"], self.kind)
+        self.model = run.module(type(self.model), self.settings["ckpt_path"])
+        self.model.check_layout(self.datamodule.layout, self.datamodule.store.root)
+        self._build_trainer([], logger=False, enable_checkpointing=False)
+
+    def validate(self) -> None:
+        self._restore()
+        metrics = self.trainer.validate(self.model, self.datamodule, verbose=False)[0]
+        self.trainer.print(Table("Validation", ["metric", "value"], sorted(metrics.items())))
+
+    def test(self) -> None:
+        self._restore()
+        self.trainer.test(self.model, self.datamodule, verbose=False)
+        self.trainer.print(self.model.results)

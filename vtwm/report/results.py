@@ -1,0 +1,70 @@
+"""What a job found: numbers, tables and figures, for the terminal and the disk."""
+
+import csv
+import io
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from vtwm.files import atomic, write_bytes, write_json
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Cell = str | float | int | None
+
+
+@dataclass
+class Table:
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+
+    def __str__(self) -> str:
+        """Aligned plain text, which no terminal width cuts short."""
+        lines = [list(self.columns), *([show(cell) for cell in row] for row in self.rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        lines.insert(1, ["-" * width for width in widths])
+        text = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in lines]
+        return "\n".join([self.title, *text])
+
+    def save(self, path: Path) -> None:
+        text = io.StringIO()
+        csv.writer(text).writerows([_inert(cell) for cell in row] for row in [self.columns, *self.rows])
+        write_bytes(path, text.getvalue().encode())
+
+
+def show(cell: Cell) -> str:
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return "-"
+    return f"{cell:.3f}" if isinstance(cell, float) else str(cell)
+
+
+def _inert(cell: Cell) -> Cell:
+    """Keep a spreadsheet from running text as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+
+@dataclass
+class Results:
+    metrics: dict[str, float] = field(default_factory=dict)
+    tables: dict[str, Table] = field(default_factory=dict)
+    figures: dict[str, "Figure"] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def save(self, folder: Path) -> list[Path]:
+        """Write `metrics.json`, `tables/` and `figures/`, and return the figures' paths."""
+        for name, table in self.tables.items():
+            table.save(folder / "tables" / f"{name}.csv")
+        paths = [folder / "figures" / f"{name}.png" for name in self.figures]
+        for path, figure in zip(paths, self.figures.values(), strict=True):
+            with atomic(path) as scratch:
+                figure.savefig(scratch, dpi=130)
+        defined = {name: value for name, value in sorted(self.metrics.items()) if not math.isnan(value)}
+        write_json(folder / "metrics.json", defined)
+        return paths
+
+    def __str__(self) -> str:
+        return "\n\n".join([*map(str, self.tables.values()), *self.notes])

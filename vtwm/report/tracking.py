@@ -1,0 +1,75 @@
+"""Weights & Biases: online where the user has logged in, and otherwise offline with no prompt."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import wandb
+
+from vtwm.report.results import Results
+
+
+@dataclass
+class Tracking:
+    """Where a run goes in W&B.
+
+    Args:
+        project: The project; by default WANDB_PROJECT, or `vtwm`.
+        entity: The team or user.
+        group: By default, runs whose settings differ only in the seed share a group.
+        name: By default the group and the seed.
+        tags: Labels for filtering.
+        mode: By default WANDB_MODE, or else online with a login and offline without.
+    """
+
+    project: str | None = None
+    entity: str | None = None
+    group: str | None = None
+    name: str | None = None
+    tags: list[str] = field(default_factory=list)
+    mode: Literal["online", "offline", "disabled"] | None = None
+
+
+@contextmanager
+def tracked(folder: Path, job: str, config: Mapping[str, Any], tracking: Tracking) -> Iterator[wandb.Run]:
+    """A W&B run whose files go under `folder`/wandb."""
+    # W&B's own error reports would reach for the network even when offline.
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    mode: Any = tracking.mode or os.environ.get("WANDB_MODE")
+    if not mode and not wandb.login(prompt=False, verify=False):
+        mode = "offline"
+    with wandb.init(
+        dir=folder,
+        project=tracking.project or os.environ.get("WANDB_PROJECT", "vtwm"),
+        entity=tracking.entity,
+        group=tracking.group,
+        name=tracking.name,
+        tags=tracking.tags or None,
+        job_type=job,
+        config=flatten(config),
+        mode=mode,
+        settings=wandb.Settings(console="off", quiet=True),
+    ) as run:
+        yield run
+
+
+def log_results(run: wandb.Run, results: Results) -> None:
+    tables = {
+        f"tables/{name}": wandb.Table(
+            list(table.columns), [list(row) for row in table.rows], allow_mixed_types=True
+        )
+        for name, table in results.tables.items()
+    }
+    figures = {f"figures/{name}": wandb.Image(figure) for name, figure in results.figures.items()}
+    run.log(results.metrics | tables | figures)
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under dotted names, as the command line and sweep files spell them."""
+    flat: dict[str, Any] = {}
+    for key, value in config.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat

@@ -1,0 +1,111 @@
+"""A run folder: what `fit` leaves and everything else reads. The format is in docs/configuration.md."""
+
+import hashlib
+import importlib
+import pickle
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+
+from vtwm.errors import InputError
+from vtwm.files import read_json, read_yaml, write_json
+
+FORMAT = "vtwm-run"
+VERSION = 1
+LOADERS = {
+    "wm": "vtwm.world.forecaster",
+    "policy": "vtwm.control.learned",
+    "gelsight": "vtwm.gelsight.estimator",
+}
+"""For each kind of run, the module whose `load(run)` gives the object that users call."""
+
+M = TypeVar("M", bound=nn.Module)
+
+
+class Run:
+    """The paths of a run folder. `Run.open` also checks that it holds a finished run."""
+
+    def __init__(self, root: Path | str) -> None:
+        self.root = Path(root)
+        self.marker = self.root / "run.json"
+        self.config = self.root / "config.yaml"
+        self.splits = self.root / "splits.json"
+        self.calibration = self.root / "calibration.json"
+        self.metrics = self.root / "metrics.json"
+        self.figures = self.root / "figures"
+        self.tables = self.root / "tables"
+        self.best = self.root / "checkpoints" / "best.ckpt"
+        self.last = self.root / "checkpoints" / "last.ckpt"
+
+    @classmethod
+    def open(cls, root: Path | str, kind: str | None = None) -> "Run":
+        run = cls(root)
+        if not run.marker.is_file():
+            cause = f"it has no {run.marker.name}" if run.root.exists() else "it does not exist"
+            raise InputError(f"{root} is not a run: {cause}")
+        if kind and run.kind != kind:
+            raise InputError(f"{root} is a {run.kind} run, but a {kind} run is needed")
+        if not run.finished:
+            raise InputError(f"{root} is unfinished; repeat its `fit` command to continue it")
+        return run
+
+    def _state(self) -> dict[str, Any]:
+        state = read_json(self.marker)
+        if not isinstance(state, dict) or state.get("format") != FORMAT or state.get("kind") not in LOADERS:
+            raise InputError(f"{self.marker} does not describe a vtwm run")
+        if state["version"] > VERSION:
+            raise InputError(f"{self.root} has run format {state['version']}; upgrade vtwm to read it")
+        return state
+
+    @property
+    def kind(self) -> str:
+        return self._state()["kind"]
+
+    @property
+    def finished(self) -> bool:
+        return self.marker.is_file() and self._state()["finished"]
+
+    def mark(self, kind: str, finished: bool) -> None:
+        write_json(self.marker, {"format": FORMAT, "version": VERSION, "kind": kind, "finished": finished})
+
+    def settings(self) -> dict[str, Any]:
+        """The resolved configuration that the run was trained with."""
+        return read_yaml(self.config)
+
+    def module(self, cls: type[M], path: Path | str | None = None) -> M:
+        """The best checkpoint, or the one at `path`, as a `cls`, ready to evaluate.
+
+        Lightning's `load_from_checkpoint` would import and call a function that the file names.
+        """
+        path = path or self.best
+        checkpoint = read_checkpoint(path)
+        try:
+            module = cls(**checkpoint["hyper_parameters"])
+            module.load_state_dict(checkpoint["state_dict"])
+        except (KeyError, TypeError, RuntimeError) as error:
+            raise InputError(f"{path} does not hold a {cls.__name__}: {error}") from None
+        return module.eval().requires_grad_(False)
+
+    def load(self) -> Any:
+        return importlib.import_module(LOADERS[self.kind]).load(self)
+
+
+def read_checkpoint(path: Path | str) -> dict[str, Any]:
+    if not Path(path).is_file():
+        raise InputError(f"the checkpoint {path} does not exist")
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except (RuntimeError, pickle.UnpicklingError, EOFError, OSError):
+        raise InputError(
+            f"the checkpoint {path} is damaged, or holds more than weights and settings"
+        ) from None
+
+
+def digest(module: nn.Module) -> str:
+    """Identifies a model by its weights."""
+    state = hashlib.sha256()
+    for _, tensor in sorted(module.state_dict().items()):
+        state.update(tensor.detach().cpu().numpy().tobytes())
+    return state.hexdigest()[:32]

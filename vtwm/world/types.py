@@ -1,0 +1,102 @@
+"""What world models take and give. B samples, H past steps, T future steps; SI units throughout."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+from torch import Tensor
+
+HORIZON = 5
+"""The steps ahead that are scored and bounded."""
+IMAGE_SIZE = 64
+
+
+@dataclass(frozen=True)
+class WindowShape:
+    """How much of an episode a network needs around each start."""
+
+    history: int
+    frames: int
+    """Camera frames in the history; 0 for none."""
+    horizon: int = HORIZON
+    future_frames: bool = False
+
+
+class Tensors:
+    """A dataclass of tensors that share their first axes."""
+
+    def __getitem__(self, index: Any) -> Self:
+        this: Any = self
+        values = {field.name: getattr(self, field.name) for field in fields(this)}
+        return replace(this, **{name: value[index] for name, value in values.items() if value is not None})
+
+
+@dataclass
+class History(Tensors):
+    """All that a model may read of the past, oldest first. An absent signal has no channels."""
+
+    force: Tensor
+    """(B, H, C) N"""
+    proprio: Tensor
+    """(B, H, P)"""
+    action: Tensor
+    """(B, H, A) the action that led to each observation."""
+    image: Tensor | None = None
+    """(B, frames, 64, 64, 3) uint8"""
+
+
+@dataclass
+class Outcome(Tensors):
+    """The recorded present and future, (B, 1 + T, ...) each: targets, never inputs."""
+
+    recorded: Tensor
+    """(B, 1 + T) false past the end of the episode."""
+    force: Tensor
+    proprio: Tensor
+    peak: Tensor
+    height: Tensor | None = None
+    support: Tensor | None = None
+    contact: Tensor | None = None
+    reward: Tensor | None = None
+    slip: Tensor | None = None
+    dropped: Tensor | None = None
+    image: Tensor | None = None
+
+
+@dataclass
+class Window(Tensors):
+    history: History
+    actions: Tensor
+    """(B, T, A)"""
+    outcome: Outcome
+    other: History
+    """Another episode at the same step, without its camera, for the shuffled baselines."""
+    other_actions: Tensor
+    episode: Tensor
+    """(B,) the episode's place in its split."""
+    start: Tensor
+    weight: Tensor
+
+
+@dataclass
+class Prediction(Tensors):
+    """(B, T, ...) each, after each action."""
+
+    force: Tensor
+    """(B, T, C) N"""
+    peak: Tensor
+    """(B, T, fingers) N"""
+    peak_scale: Tensor
+    """(B, T, fingers) the calibrated margin times this is the peak's bound."""
+    height: Tensor
+    """(B, T, 1) m"""
+    height_scale: Tensor
+    support: Tensor
+    """(B, T, 1) logit"""
+    contact: Tensor
+    """(B, T, fingers) logits"""
+    reward: Tensor
+    proprio: Tensor | None = None
+    slip: Tensor | None = None
+    """(B, T, 1) logit that the object is sliding in the hand."""
+    dropped: Tensor | None = None
+    """(B, T, 1) logit"""
