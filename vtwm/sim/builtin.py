@@ -1,6 +1,8 @@
 """The built-in simulator: a two-finger hand on three springs, stepped by `mujoco.batch`."""
 
+import ctypes
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 
@@ -33,6 +35,7 @@ class Builtin:
 
     def __init__(self, threads: int | None = None) -> None:
         self.threads = threads or usable_cores()
+        _stop_profiler()
 
     def reset(self, conditions: Sequence[Condition]) -> State:
         # A model compiled for each episode needs no mending of bounds and constants, and takes under 1 ms.
@@ -107,6 +110,17 @@ def scene(condition: Condition) -> str:
         springs=masses * hand.arm_gain,
         dampers=masses * 2 * np.sqrt(hand.arm_gain),
     )
+
+
+def _stop_profiler() -> None:
+    """The Python bindings time every stage of a step, which costs a fifth of a step this small.
+
+    They can replace MuJoCo's timer but not remove it, so clear the C variable where it can be found.
+    `mujoco.set_mjcb_time(None)` brings the default back.
+    """
+    if mujoco.get_mjcb_time() is None:
+        with suppress(OSError, ValueError, AttributeError):
+            ctypes.c_void_p.in_dll(ctypes.CDLL(mujoco._functions.__file__), "mjcb_time").value = None
 
 
 @cache

@@ -2,7 +2,7 @@
 <mujoco model="lift">
   <compiler angle="radian"/>
   <!-- Elliptic cones with a high impratio keep a held object from creeping. -->
-  <option timestep="0.002" cone="elliptic" impratio="20" tolerance="1e-6" jacobian="dense">
+  <option timestep="0.002" cone="elliptic" impratio="20" jacobian="dense">
     <flag island="disable" autoreset="disable"/>
   </option>
   <size memory="200K"/>
@@ -37,13 +37,13 @@
         <body name="finger0">
           <joint name="finger0" class="finger"/>
           <geom name="pad0" size="0.008 0.004 0.008" pos="0 0.0035 -0.0036"/>
-          <!-- The finger itself, 0.4 mm behind the pad's face, which a hard squeeze reaches. -->
-          <geom name="bone0" type="sphere" size="0.007" pos="0 0.0069 0"/>
+          <!-- The finger itself, 0.5 mm behind the pad's face, which a hard squeeze reaches. -->
+          <geom name="bone0" type="sphere" size="0.007" pos="0 0.007 0"/>
         </body>
         <body name="finger1">
           <joint name="finger1" class="finger"/>
           <geom name="pad1" size="0.008 0.004 0.008" pos="0 -0.0035 -0.0036"/>
-          <geom name="bone1" type="sphere" size="0.007" pos="0 -0.0069 0"/>
+          <geom name="bone1" type="sphere" size="0.007" pos="0 -0.007 0"/>
         </body>
       </body>
     </body>
@@ -58,8 +58,8 @@
     <pair geom1="palm" geom2="object" friction="1 1 0.005 0.0001 0.0001"/>
     <pair geom1="pad0" geom2="object" class="soft" solref="{pad_time} {pad_damping}"/>
     <pair geom1="pad1" geom2="object" class="soft" solref="{pad_time} {pad_damping}"/>
-    <pair geom1="bone0" geom2="object"/>
-    <pair geom1="bone1" geom2="object"/>
+    <pair geom1="bone0" geom2="object" condim="1"/>
+    <pair geom1="bone1" geom2="object" condim="1"/>
     <pair geom1="table" geom2="bone0"/>
     <pair geom1="table" geom2="bone1"/>
   </contact>
