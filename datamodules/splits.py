@@ -1,5 +1,6 @@
 """Splits by whole trajectory, shared by every DataModule."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -50,6 +51,21 @@ def resolve_splits(store: Store, config: SplitConfig) -> Splits:
         raise InputError(f"{store.root} has no episodes left for training")
     _check_disjoint(store, splits, config.group_by)
     return {split: splits[split] for role in ROLES for split in splits if split.startswith(role)}
+
+
+def select(store: Store, split: str, config: SplitConfig) -> list[str]:
+    """The episodes of one of the store's splits, of one that `config` draws, or of `all`."""
+    if split in store.splits:
+        return store.splits[split]
+    if split == "all":
+        return list(store.entries)
+    drawn: Splits = {}
+    with suppress(InputError):  # a store too small to train on still has its own splits to offer
+        drawn = resolve_splits(store, config)
+    if split not in drawn:
+        known = ", ".join(dict.fromkeys([*store.splits, *drawn, "all"]))
+        raise InputError(f"{store.root} has no split {split!r}; it has: {known}")
+    return drawn[split]
 
 
 def names_of_tests(splits: Splits) -> list[str]:

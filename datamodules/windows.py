@@ -38,7 +38,8 @@ class WindowCutter(Cutter[Window]):
     def prepare(self, episode: Episode) -> dict[str, Tensor]:
         signals = super().prepare(episode)
         for signal in ("proprio", "action"):
-            signals.setdefault(signal, torch.zeros(len(episode), 0))
+            if signal not in self.layout.shapes:
+                signals[signal] = torch.zeros(len(episode), 0)
         # With no faster record, the sampled normal force is the only peak that is known.
         signals.setdefault("peak", signals["force"][:, self.layout.normals])
         if "image" in signals:

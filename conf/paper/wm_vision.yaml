@@ -1,0 +1,15 @@
+# The study's vision-only world model: the same weights, with the touch input zeroed.
+trainer:
+  max_epochs: 25
+  gradient_clip_val: 20.0
+model:
+  network: paper
+  inputs: vision
+  lr: 3.0e-4
+  weight_decay: 1.0e-4
+  anneal: false
+data:
+  batch_size: 64
+  min_batches: 1
+  stride: 3
+  focus: false

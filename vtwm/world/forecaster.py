@@ -1,0 +1,157 @@
+"""A trained, calibrated world model, as `vtwm.load` returns it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from vtwm.calibration import Calibration
+from vtwm.datamodules.batches import Batches, Pack
+from vtwm.datamodules.windows import WindowCutter
+from vtwm.episodes.schema import Episode, Layout
+from vtwm.episodes.store import Store
+from vtwm.errors import InputError
+from vtwm.runs import Run, digest
+from vtwm.stats import conformal
+from vtwm.world.module import BLIND, WorldModel
+from vtwm.world.types import HORIZON, History
+
+MAX_STEPS = 1000
+
+
+@dataclass
+class Forecast:
+    """What follows each of T actions. For a split, every array has a leading axis of windows."""
+
+    force: np.ndarray
+    """(T, C) N"""
+    peak: np.ndarray
+    """(T, fingers) N"""
+    peak_upper: np.ndarray
+    """(T, fingers) N. Infinite after the five calibrated steps."""
+    height: np.ndarray
+    """(T,) m. NaN if the model was trained with no height."""
+    height_margin: np.ndarray
+    """(T,) m, either side of `height`."""
+    slip: np.ndarray
+    """(T,) the probability that the object slides in the hand. NaN if the model never learned it."""
+    drop: np.ndarray
+    """(T,) the probability that it has been dropped, likewise."""
+    familiarity: np.ndarray
+    """A p-value: how like the calibration episodes the observed state is."""
+    trusted: np.ndarray
+    """False where `familiarity` is at most α/2, which happens in α/2 of episodes like the calibration's."""
+
+
+class Forecaster:
+    def __init__(self, model: WorldModel, calibration: Calibration) -> None:
+        self.model, self.calibration = model, calibration
+
+    @property
+    def layout(self) -> Layout:
+        return self.model.layout
+
+    def __call__(
+        self,
+        force: ArrayLike,
+        actions: ArrayLike | None = None,
+        proprio: ArrayLike | None = None,
+        past_actions: ArrayLike | None = None,
+        image: ArrayLike | None = None,
+    ) -> Forecast:
+        """Forecast from the episode so far, oldest first.
+
+        Args:
+            force: (H, C) N.
+            actions: (T, A) planned. A model of data with no actions forecasts five steps.
+            proprio: (H, P).
+            past_actions: (H − 1, A), those between the observations.
+            image: (H, height, width, 3) uint8.
+        """
+        given = {"force": force, "proprio": proprio, "action": past_actions, "image": image}
+        episode = Episode("so far", **{s: np.array(v) for s, v in given.items() if v is not None})  # type: ignore[arg-type]
+        layout = replace(self.layout, shapes={s: values.shape[1:] for s, values in episode.signals().items()})
+        self.model.check_layout(layout, "this call")
+        width = self.layout.width("action")
+        planned = (
+            np.zeros((HORIZON, 0), np.float32) if actions is None else np.array(actions, dtype=np.float32)
+        )
+        if (
+            planned.ndim != 2
+            or planned.shape[1] != width
+            or not 0 < len(planned) <= MAX_STEPS
+            or not np.isfinite(planned).all()
+        ):
+            raise InputError(f"actions must be finite and (1 to {MAX_STEPS}, {width}), not {planned.shape}")
+        cutter = self._cutter(layout)
+        if episode.image is not None and not cutter.shape.frames:
+            episode.image = None
+        zero, length = torch.zeros(1, dtype=torch.long), torch.tensor([len(episode)])
+        window = cutter.cut(Pack(cutter.prepare(episode), zero, length, zero), zero, length - 1, zero)
+        forecast = self.predict(window.history, torch.from_numpy(planned)[None])
+        return Forecast(*(getattr(forecast, field.name)[0] for field in fields(forecast)))
+
+    @torch.inference_mode()
+    def predict(self, history: History, actions: torch.Tensor) -> Forecast:
+        """Forecasts for a batch of histories and `actions` (B, T, A)."""
+        view = BLIND if self.model.camera and history.image is None else ""
+        predicted, novelty = self.model(history, actions)
+        missing = np.full(actions.shape[:2], np.nan, np.float32)
+
+        def margin(name: str, scale: torch.Tensor) -> np.ndarray:
+            values = self.calibration.margin(name + view) * scale.numpy()
+            values[:, HORIZON:] = np.inf
+            return values
+
+        def risk(signal: str) -> np.ndarray:
+            logits = getattr(predicted, signal)
+            return (
+                missing
+                if logits is None or signal not in self.layout.shapes
+                else logits[..., 0].sigmoid().numpy()
+            )
+
+        has_height = "height" in self.calibration.scores
+        familiarity = conformal.p_values(np.array(self.calibration.scores["novelty" + view]), novelty.numpy())
+        return Forecast(
+            force=predicted.force.numpy(),
+            peak=predicted.peak.numpy(),
+            peak_upper=predicted.peak.numpy() + margin("peak", predicted.peak_scale),
+            height=predicted.height[..., 0].numpy() if has_height else missing,
+            height_margin=margin("height", predicted.height_scale)[..., 0] if has_height else missing,
+            slip=risk("slip"),
+            drop=risk("dropped"),
+            familiarity=familiarity,
+            trusted=familiarity > self.calibration.alpha * self.calibration.shares["novelty"],
+        )
+
+    def windows(self, store: Store, names: Sequence[str]) -> Batches:
+        """The windows of some episodes that start at observations 0, 5, 10, …"""
+        self.model.check_layout(store.layout, store.root)
+        return Batches(store, names, self._cutter(store.layout), batch_size=512, memory_mb=256)
+
+    def forecast_episodes(self, store: Store, names: Sequence[str]) -> dict[str, np.ndarray]:
+        """The fields of `Forecast` for each window, with its `episode` name and `start`."""
+        parts = []
+        for window in self.windows(store, names):
+            sensed = self.model.sensed(window)
+            where = {"episode": window.episode.numpy(), "start": window.start.numpy()}
+            parts.append(where | vars(self.predict(sensed.history, sensed.actions)))
+        if not parts:
+            raise InputError(
+                f"{store.root}: no episode asked for has the {HORIZON + 1} observations of a window"
+            )
+        arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return arrays | {"episode": np.array(names)[arrays["episode"]]}
+
+    def _cutter(self, layout: Layout) -> WindowCutter:
+        frames = self.model.window.frames * ("image" in layout.shapes)
+        shape = replace(self.model.window, frames=frames, horizon=HORIZON, future_frames=False)
+        return WindowCutter(self.layout, shape, stride=HORIZON)
+
+
+def load(run: Run) -> Forecaster:
+    model = run.module(WorldModel)
+    return Forecaster(model, Calibration.load(run.calibration, digest(model)))

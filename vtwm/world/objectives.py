@@ -1,0 +1,155 @@
+"""The training losses of the world models. Each returns named terms, (B,) each, that add up."""
+
+import copy
+from dataclasses import replace
+
+import torch
+from einops import reduce
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from vtwm.world import hand
+from vtwm.world.paper import HISTORY, PaperNetwork
+from vtwm.world.residual import ResidualNetwork, squash
+from vtwm.world.types import HORIZON, History, Outcome, Prediction, Window
+
+Terms = dict[str, Tensor]
+SLIDING = 2e-4
+"""m a step. Faster than this counts as slip."""
+
+
+def _mean(values: Tensor) -> Tensor:
+    return values.flatten(1).mean(1)
+
+
+def _huber(predicted: Tensor, true: Tensor) -> Tensor:
+    return _mean(F.huber_loss(predicted.float(), true, reduction="none"))
+
+
+def _entropy(logits: Tensor, true: Tensor) -> Tensor:
+    return F.binary_cross_entropy_with_logits(logits.float(), true, reduction="none")
+
+
+def _pinball(shortfall: Tensor, level: float) -> Tensor:
+    """Least where the share `level` of `shortfall` is negative."""
+    return torch.maximum(level * shortfall, (level - 1) * shortfall)
+
+
+class PaperObjective(nn.Module):
+    """Decodes the first state and five unrolled ones, and matches those five to a slow copy of the encoder."""
+
+    def __init__(self, network: PaperNetwork) -> None:
+        super().__init__()
+        self.target = copy.deepcopy(network.encoder).requires_grad_(False)
+
+    def forward(self, network: PaperNetwork, window: Window) -> tuple[Terms, Tensor]:
+        """The terms, and the latents (B, latent) of real histories. The latent term is for training only."""
+        true, statistics = window.outcome, network.statistics
+        latents = network.latents(network.encode(window.history), window.actions)
+        predicted = network.decode(latents)
+        terms = {}
+        for signal in ("force", "peak", "height"):
+            if (values := getattr(true, signal)) is not None:
+                scale = getattr(statistics, signal).std
+                terms[signal] = _huber(getattr(predicted, signal) / scale, values / scale)
+        if true.reward is not None:
+            terms["reward"] = 0.5 * _huber(predicted.reward, true.reward)
+        for signal in ("support", "contact"):
+            if (values := getattr(true, signal)) is not None:
+                terms[signal] = 0.25 * _mean(_entropy(getattr(predicted, signal), values))
+        if true.image is not None:
+            terms["image"] = 0.5 * _mean((network.image(latents) - thumbnails(true.image)) ** 2)
+        if self.training:
+            terms["latent"] = 20 * _mean((latents[:, 1:] - self.targets(network, window)) ** 2)
+        return terms, latents[:, 0]
+
+    @torch.no_grad()
+    def targets(self, network: PaperNetwork, window: Window) -> Tensor:
+        """(B, T, latent). A step at a time, which keeps each step's pixels in the cache."""
+        past, true = window.history, window.outcome
+        whole = History(
+            torch.cat([past.force, true.force[:, 1:]], dim=1),
+            torch.cat([past.proprio, true.proprio[:, 1:]], dim=1),
+            torch.cat([past.action, window.actions], dim=1),
+            None
+            if past.image is None or true.image is None
+            else torch.cat([past.image, true.image[:, 1:]], dim=1),
+        )
+        steps = range(1, window.actions.shape[1] + 1)
+        return torch.stack([self.target(whole[:, k : k + HISTORY], network.statistics) for k in steps], dim=1)
+
+    @torch.no_grad()
+    def after_step(self, network: PaperNetwork) -> None:
+        for slow, fast in zip(self.target.parameters(), network.encoder.parameters(), strict=True):
+            slow.lerp_(fast, 0.01)
+
+
+def thumbnails(images: Tensor) -> Tensor:
+    """(..., 64, 64, 3) uint8 → (..., 16, 16, 3) from 0 to 1. Rows first, as those sums are contiguous."""
+    rows = images.unflatten(-3, (16, 4)).sum(-3, dtype=torch.int16)
+    return reduce(rows.float(), "... (w x) c -> ... w c", "sum", x=4) / (16 * 255)
+
+
+class ResidualObjective(nn.Module):
+    """Absolute errors, whose best answer is the median, and quantile losses for the scales of the bounds."""
+
+    def __init__(self, novel_objects: float, blind: float, far: float) -> None:
+        super().__init__()
+        self.novel_objects, self.blind, self.far = novel_objects, blind, far
+
+    def forward(self, network: ResidualNetwork, window: Window) -> tuple[Terms, Tensor]:
+        """The terms, and the latents (N, latent) of the histories that were left as recorded."""
+        size = len(window.start)
+        seeing = mirrored = None
+        recorded = torch.ones(size, dtype=torch.bool, device=window.start.device)
+        if self.training:
+            draws = torch.rand(3, size, device=window.start.device)
+            seeing = draws[0] >= self.blind
+            if hand.is_standard(network.layout):
+                mirrored, novel = draws[1] < 0.5, draws[2] < self.novel_objects
+                window = hand.mirror_window(window, mirrored)
+                window = hand.resize_object(window, novel)
+                recorded = ~mirrored & ~novel
+        latent = network.encode(window.history, seeing, mirrored)
+        near = network.unroll(latent, window.history, window.actions[:, :HORIZON])
+        terms = self._terms(network, near, window.outcome[:, : HORIZON + 1], slice(None))
+        # Long unrolls cost most and matter least, so only part of the batch takes them.
+        if self.training and window.actions.shape[1] > HORIZON and (few := round(self.far * size)):
+            far = network.unroll(latent[:few], window.history[:few], window.actions[:few])
+            later = self._terms(network, far, window.outcome[:few], slice(HORIZON, None))
+            terms["far"] = F.pad(sum(later.values(), latent.new_zeros(few)), (0, size - few)) * (
+                0.05 / self.far
+            )
+        return terms, latent[recorded]
+
+    @staticmethod
+    def _terms(network: ResidualNetwork, predicted: Prediction, outcome: Outcome, steps: slice) -> Terms:
+        true, predicted = outcome[:, 1:][:, steps], predicted[:, steps]
+        statistics, newton = network.statistics, 4 / network.unit
+        shortfall = true.peak - predicted.peak
+        errors = {
+            "force": newton * (predicted.force - true.force).abs(),
+            "peak": 0.4 * newton * shortfall.abs(),
+            "peak_scale": 0.15 * newton * _pinball(shortfall.detach() - predicted.peak_scale, 0.99),
+        }
+        if predicted.proprio is not None and true.proprio.shape[-1]:
+            errors["proprio"] = (
+                0.02 * squash((predicted.proprio - true.proprio) / statistics.proprio.step).abs()
+            )
+        if true.height is not None:
+            miss = (predicted.height - true.height).abs()
+            errors["height"] = 0.03 * miss / statistics.height.std
+            errors["height_scale"] = (
+                0.1 * _pinball(miss.detach() - predicted.height_scale, 0.99) / statistics.height.std
+            )
+        if true.reward is not None:
+            errors["reward"] = 0.01 * (predicted.reward - true.reward).abs()
+        if true.slip is not None:
+            true = replace(true, slip=(true.slip > SLIDING).float())
+        for signal, weight in {"support": 0.01, "contact": 0.01, "slip": 0.05, "dropped": 0.05}.items():
+            if (values := getattr(true, signal)) is not None:
+                errors[signal] = weight * _entropy(getattr(predicted, signal), values)
+        return {name: _mean(error * true.recorded[..., None]) for name, error in errors.items()}
+
+    def after_step(self, network: ResidualNetwork) -> None:
+        """Nothing here follows the network."""

@@ -1,0 +1,115 @@
+"""The study's world model (Ma and Peng): 652,157 parameters on its task."""
+
+import torch
+from einops import rearrange
+from torch import Tensor, nn
+
+from vtwm.episodes.schema import Layout
+from vtwm.world.network import Network, Statistics
+from vtwm.world.types import History, Prediction, WindowShape
+
+HISTORY = 3
+LATENT = 128
+
+
+def mlp(*sizes: int) -> nn.Sequential:
+    """Hidden layers of Linear, LayerNorm and Mish, then a plain Linear."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in zip(sizes[:-2], sizes[1:-1], strict=True):
+        layers += [nn.Linear(inputs, outputs), nn.LayerNorm(outputs), nn.Mish()]
+    return nn.Sequential(*layers, nn.Linear(*sizes[-2:]))
+
+
+class SimNorm(nn.LayerNorm):
+    """LayerNorm, then a softmax within groups of 8."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x).unflatten(-1, (-1, 8)).softmax(-1).flatten(-2)
+
+
+class Vision(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(3 * HISTORY, 16, 7, stride=2)
+        self.rest = nn.Sequential(
+            *(nn.ReLU(inplace=True), nn.Conv2d(16, 16, 5, stride=2)),
+            *(nn.ReLU(inplace=True), nn.Conv2d(16, 16, 3, stride=2)),
+            *(nn.ReLU(inplace=True), nn.Conv2d(16, 16, 3), nn.Flatten()),
+        )
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """(B, 3, 64, 64, 3) uint8 → (B, 256)"""
+        # Channels last, with x / 255 − 0.5 folded into the unpadded first layer: one pass over the pixels.
+        pixels = torch.cat(frames.unbind(1), dim=-1).float().permute(0, 3, 1, 2)
+        weight, bias = self.first.weight, self.first.bias
+        return self.rest(
+            nn.functional.conv2d(pixels, weight / 255, bias - weight.sum((1, 2, 3)) / 2, stride=2)
+        )
+
+
+class Encoder(nn.Module):
+    """Three observations to a latent. Without `touch`, the normalised force is zeroed."""
+
+    def __init__(self, layout: Layout, touch: bool) -> None:
+        super().__init__()
+        self.uses_touch = touch
+        self.vision = Vision()
+        self.touch = mlp(HISTORY * layout.width("force"), 64, 64)
+        self.proprio = mlp(HISTORY * layout.width("proprio"), 64, 32)
+        self.fusion = nn.Sequential(mlp(352, 256, LATENT), SimNorm(LATENT))
+
+    def forward(self, history: History, statistics: Statistics) -> Tensor:
+        force = statistics.force.normalise(history.force) * self.uses_touch
+        parts = [
+            force.new_zeros(len(force), 256) if history.image is None else self.vision(history.image),
+            self.touch(force.flatten(1)),
+            self.proprio(statistics.proprio.normalise(history.proprio).flatten(1)),
+        ]
+        return self.fusion(torch.cat(parts, dim=-1))
+
+
+class PaperNetwork(Network):
+    latent_size = LATENT
+
+    def __init__(self, layout: Layout, camera: bool, touch: bool) -> None:
+        super().__init__(layout, touch)
+        self.window = WindowShape(HISTORY, frames=HISTORY * camera, future_frames=camera)
+        fingers = len(layout.normals)
+        self.outputs = [layout.width("force"), 1, 1, fingers, 1, fingers]
+        self.encoder = Encoder(layout, touch)
+        self.dynamics = nn.Sequential(mlp(LATENT + layout.width("action"), 384, 384, LATENT), SimNorm(LATENT))
+        self.physical = mlp(LATENT, 128, sum(self.outputs))
+        self.picture = mlp(LATENT, 256, 3 * 16 * 16)
+
+    def encode(self, history: History) -> Tensor:
+        return self.encoder(history, self.statistics)
+
+    def next(self, latent: Tensor, action: Tensor) -> Tensor:
+        return self.dynamics(torch.cat([latent, action], dim=-1))
+
+    def latents(self, latent: Tensor, actions: Tensor) -> Tensor:
+        """(B, 1 + T, 128): the present, then the state after each action."""
+        states = [latent]
+        for action in actions.unbind(1):
+            states.append(self.next(states[-1], action))
+        return torch.stack(states, dim=1)
+
+    def decode(self, latents: Tensor) -> Prediction:
+        force, height, support, contact, reward, peak = self.physical(latents).split(self.outputs, dim=-1)
+        return Prediction(
+            force=self.statistics.force.restore(force),
+            peak=self.statistics.peak.restore(peak),
+            peak_scale=torch.ones_like(peak),
+            height=self.statistics.height.restore(height),
+            height_scale=torch.ones_like(height),
+            support=support,
+            contact=contact,
+            reward=reward,
+        )
+
+    def image(self, latents: Tensor) -> Tensor:
+        """(..., 16, 16, 3) from 0 to 1."""
+        return rearrange(self.picture(latents).sigmoid(), "... (c h w) -> ... h w c", c=3, h=16)
+
+    def unroll(self, latent: Tensor, history: History, actions: Tensor) -> Prediction:
+        return self.decode(self.latents(latent, actions)[:, 1:])
