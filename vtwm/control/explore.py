@@ -6,7 +6,7 @@ import numpy as np
 
 from vtwm.control import task
 from vtwm.control.base import Observation
-from vtwm.control.scripted import Script, ScriptController, mean_normal, move_towards
+from vtwm.control.scripted import TOUCH, Script, ScriptController, mean_load, mean_normal, move_towards
 
 
 class Explore(ScriptController):
@@ -20,13 +20,18 @@ class Explore(ScriptController):
         plans = [_plan(script) for script in scripts]
         self.plan = {name: np.stack([plan[name] for plan in plans]) for name in plans[0]}
 
+    def reset(self, batch_size: int) -> None:
+        self.load, self.catch = np.zeros((2, batch_size))
+
     def step(self, observation: Observation) -> np.ndarray:
         now = {name: values[:, observation.step] for name, values in self.plan.items()}
-        load = np.maximum(observation.force[:, task.SHEARS_UP].mean(axis=1), 0)
-        target = np.minimum(np.maximum(now["floor"], now["ratio"] * load), 9.5)
-        touching = observation.force[:, task.NORMALS].min(axis=1) > 0.05
-        rate = np.clip(now["gain"] * (target - mean_normal(observation)), -0.4, 0.6)
-        rate = np.where(touching, rate, now["closing"])
+        load, normal = mean_load(observation), mean_normal(observation)
+        # Some episodes squeeze when the load falls, so that the data also show slips being stopped.
+        falling = (load < 0.9 * self.load) & (load > normal / 4)
+        self.load, self.catch = load, np.where(falling, now["catch"] * normal, 0.93 * self.catch)
+        target = np.max([now["floor"], now["ratio"] * load, self.catch], axis=0)
+        rate = np.clip(now["gain"] * (np.minimum(target, now["ceiling"]) - normal), -0.4, 0.6)
+        rate = np.where(observation.force[:, task.NORMALS].min(axis=1) > TOUCH, rate, now["closing"])
         vertical = move_towards(now["height"], observation.proprio[:, task.HAND_Z])
         return np.stack([vertical + now["vertical_noise"], rate + now["rate_noise"]], axis=1)
 
@@ -41,27 +46,36 @@ def _plan(script: Script) -> dict[str, np.ndarray]:
 
     def noise(largest: float) -> np.ndarray:
         hold = rng.integers(1, 5)
-        return rng.normal(size=task.STEPS)[t // hold] * largest * rng.choice([0, 0.1, 0.3, 1])
+        return rng.normal(size=task.STEPS)[t // hold] * largest * rng.choice([0, 0, 0.1, 0.3, 1])
 
-    closing = rng.uniform(0.25, 0.8)
+    closing = log_uniform(0.2, 0.7)
     # Fingers need about 6 / closing steps to reach an object; some lifts begin before they do.
-    start = task.CONTROL_START + 6 / closing + rng.uniform(-1, 14)
-    probe_end = start + rng.choice([1, rng.uniform(4, 20)])
-    knots = [start, probe_end, probe_end + rng.uniform(12, 40)]
+    start = task.CONTROL_START + 6 / closing + rng.uniform(-1, 12)
+    probe_end = start + rng.choice([1, rng.uniform(4, 16)])
+    knots = [start, probe_end, probe_end + rng.uniform(14, 40)]
     height = np.interp(t, knots, [0, script.probe, script.lift])
+    if rng.random() < 0.5:
+        height = script.lift * (1 - np.cos(np.pi * height / script.lift)) / 2
+    height += rng.choice([0, rng.uniform(-0.003, 0.005)])
 
     # An object slips where grip ÷ load falls under 1 / friction, which lies between 1 and 4.
     scale = np.ones(task.STEPS)
-    for _ in range(rng.integers(4)):
+    for _ in range(rng.integers(3)):
         begin, length = rng.integers(start + 5, task.CONTROL_END), rng.integers(3, 30)
         ramp = np.clip((t - begin + 1) / rng.choice([1, length]), 0, 1)
         lasting = t < begin + length if rng.random() < 0.6 else True
-        scale *= log_uniform(0.35, 1.8) ** (ramp * lasting)
+        scale *= log_uniform(0.4, 1.8) ** (ramp * lasting)
     constant_force = rng.random() < 0.3
+    floor = scale * (log_uniform(1.0, 8.5) if constant_force else log_uniform(0.3, 2.0))
+    # Most episodes lift off with a firm grip and then ease it, which takes heavy objects to their limit too.
+    easing = np.maximum(t - probe_end - rng.uniform(0, 12), 0) * log_uniform(0.02, 0.25)
+    firm = rng.uniform(3.0, 7.0) * np.exp(-easing) * (rng.random() < 0.7)
     plan = {
-        "floor": scale * (log_uniform(1.0, 8.5) if constant_force else log_uniform(0.5, 4.0)),
-        "ratio": scale * (0.0 if constant_force else log_uniform(1.3, 5.0)),
-        "gain": log_uniform(0.05, 0.2),
+        "floor": np.maximum(floor, firm),
+        "ratio": scale * (0.0 if constant_force else log_uniform(1.4, 5.0)),
+        "ceiling": rng.uniform(6.0, 9.5),
+        "catch": rng.choice([0, rng.uniform(1.2, 2.2)]),
+        "gain": log_uniform(0.07, 0.22),
         "closing": closing,
         "height": script.grasp_point[2] + height,
         "vertical_noise": noise(0.15),

@@ -8,11 +8,14 @@ from vtwm.control import task
 from vtwm.control.base import Controller
 from vtwm.control.explore import Explore
 from vtwm.control.scripted import Feedback, ScriptController
+from vtwm.control.tuned import Reflex, TunedFeedback
 from vtwm.errors import InputError
 
 BUILT_IN: dict[str, Callable[[float], Controller]] = {
     "script": lambda budget: ScriptController(),
     "feedback": Feedback,
+    "tuned-feedback": TunedFeedback,
+    "reflex": Reflex,
     "explore": lambda budget: Explore(),
 }
 

@@ -11,6 +11,8 @@ from vtwm.control.base import Observation
 
 FEEDBACK_SHARE = 5 / 8
 """The study's feedback holds 5 N under its budget of 8 N."""
+TOUCH = 0.05
+"""N over which a controller takes a finger to be touching."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,11 @@ def move_towards(target: np.ndarray, hand: np.ndarray) -> np.ndarray:
 def mean_normal(observation: Observation) -> np.ndarray:
     """(B,) N"""
     return observation.force[:, task.NORMALS].mean(axis=1)
+
+
+def mean_load(observation: Observation) -> np.ndarray:
+    """(B,) N of upward shear on a finger: half the weight, for an object that is held still."""
+    return observation.force[:, task.SHEARS_UP].mean(axis=1)
 
 
 class ScriptController:

@@ -14,6 +14,8 @@ LOWERINGS = ("hold", "squeeze")
 ACTION_SIZE = 7
 COMMAND = (2, 6)
 """The columns of an action that a controller sets: vertical command and gripper rate, each in [−1, 1]."""
+OFFSETS = tuple((vertical, rate) for vertical in (0.0, -0.06, 0.06) for rate in (0.0, -0.10, 0.10))
+"""The study's nine changes to a command, the first being none."""
 ARM_STEP = 0.05
 """m from the hand to its goal, for a position command of 1."""
 FINGER_STEP = 0.004

@@ -84,7 +84,7 @@ def collect(
     exist_ok: bool = False,
     progress: Callable[[int, int], object] = lambda done, total: None,
 ) -> Store:
-    """Record a store, or continue an interrupted one. `exist_ok` accepts a finished one of the same recipe."""
+    """Record a store, or continue an interrupted one. `exist_ok` accepts this recipe's finished store."""
     out, recipe = Path(out), recipe or Recipe()
     splits, names = recipe.splits(), recipe.controller_names()
     total = sum(map(len, splits.values()))

@@ -38,12 +38,12 @@
           <joint name="finger0" class="finger"/>
           <geom name="pad0" size="0.008 0.004 0.008" pos="0 0.0035 -0.0036"/>
           <!-- The finger itself, 0.5 mm behind the pad's face, which a hard squeeze reaches. -->
-          <geom name="bone0" type="sphere" size="0.007" pos="0 0.007 0"/>
+          <geom name="bone0" type="sphere" size="0.007" pos="0 0.00695 0"/>
         </body>
         <body name="finger1">
           <joint name="finger1" class="finger"/>
           <geom name="pad1" size="0.008 0.004 0.008" pos="0 -0.0035 -0.0036"/>
-          <geom name="bone1" type="sphere" size="0.007" pos="0 -0.007 0"/>
+          <geom name="bone1" type="sphere" size="0.007" pos="0 -0.00695 0"/>
         </body>
       </body>
     </body>
@@ -55,11 +55,11 @@
 
   <contact>
     <pair geom1="table" geom2="object" class="soft" friction="1 1 0.005 0.0001 0.0001" solref="0.02 1.414"/>
-    <pair geom1="palm" geom2="object" friction="1 1 0.005 0.0001 0.0001"/>
+    <pair geom1="palm" geom2="object" class="soft" friction="1 1 0.005 0.0001 0.0001" solref="0.02 1.7"/>
     <pair geom1="pad0" geom2="object" class="soft" solref="{pad_time} {pad_damping}"/>
     <pair geom1="pad1" geom2="object" class="soft" solref="{pad_time} {pad_damping}"/>
-    <pair geom1="bone0" geom2="object" condim="1"/>
-    <pair geom1="bone1" geom2="object" condim="1"/>
+    <pair geom1="bone0" geom2="object"/>
+    <pair geom1="bone1" geom2="object"/>
     <pair geom1="table" geom2="bone0"/>
     <pair geom1="table" geom2="bone1"/>
   </contact>

@@ -15,16 +15,14 @@ def targets(condition: Condition, states: State) -> dict[str, np.ndarray]:
     hand, centre = states.proprio[:, :3], states.object_pose[:, :3]
     height = centre[:, 2] - condition.start[2]
     contact = states.force[:, task.NORMALS] > 0
-    touched = contact.any(axis=1)
-    depth = hand[:, 2] - centre[:, 2]
-    slip = np.maximum(np.diff(depth), 0) * touched[:-1]
+    slip, dropped = slip_and_drop(height, hand[:, 2], contact.any(axis=1))
     return {
         "height": height[:, None],
         "support": states.table_force > SUPPORT_FORCE,
         "contact": contact,
         "reward": native_reward(hand, centre, contact.all(axis=1))[:, None],
-        "slip": np.append(0, slip)[:, None],
-        "dropped": dropped(height, depth, touched)[:, None],
+        "slip": slip[:, None],
+        "dropped": dropped[:, None],
     }
 
 
@@ -34,8 +32,13 @@ def native_reward(hand: np.ndarray, centre: np.ndarray, grasped: np.ndarray) -> 
     return np.where(centre[:, 2] > task.TABLE_Z + 0.04, 1.0, (reaching + 0.25 * grasped) / 2.25)
 
 
-def dropped(height: np.ndarray, depth: np.ndarray, touched: np.ndarray) -> np.ndarray:
-    """Whether, since passing 2 cm, the object has left both fingers or sunk 2 cm deeper below the hand."""
+def slip_and_drop(height: np.ndarray, hand_z: np.ndarray, touched: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each step's slip in m, and whether the object is dropped by then. All arrays are (T,).
+
+    Dropped means that, since passing 2 cm, it has left both fingers or sunk 2 cm deeper below the hand.
+    """
+    depth = hand_z - height
+    slip = np.append(0, np.maximum(np.diff(depth), 0) * touched[:-1])
     carried = np.logical_or.accumulate(height > task.ALOFT)
     slid = depth - depth[carried.argmax()] >= task.DROP_SLIDE
-    return np.logical_or.accumulate(carried & (slid | ~touched))
+    return slip, np.logical_or.accumulate(carried & (slid | ~touched))

@@ -1,12 +1,14 @@
 """Simulators by the names that commands take."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
 
 from vtwm.errors import InputError
 from vtwm.sim.base import Simulator
 from vtwm.sim.builtin import Builtin
+from vtwm.sim.panda import Robosuite
 
-SIMULATORS = {"builtin": Builtin}
+SIMULATORS: dict[str, Callable[[int | None], Simulator]] = {"builtin": Builtin, "robosuite": Robosuite}
 MAX_WORKERS = 256
 
 

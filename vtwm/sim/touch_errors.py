@@ -22,7 +22,7 @@ class TouchErrors:
     delay: int = 0
     """Steps by which touch arrives late."""
     drift: float = 0.0
-    """N, the standard deviation of each channel's offset at the end of an episode. It grows steadily from 0."""
+    """N, the standard deviation that each channel's steadily growing offset reaches in an episode."""
     runs: Sequence[np.ndarray] = ()
     """N, measured errors of the normal force, an array for each recorded trajectory and a value a step."""
 

@@ -1,0 +1,96 @@
+"""How far a simulator agrees with robosuite, episode by episode.
+
+python benchmarks/agreement.py lift_touch.hdf5                       # recordings, replayed on the built-in
+python benchmarks/agreement.py lift_touch.hdf5 --simulator robosuite --every 20
+python benchmarks/agreement.py --explore 16                          # light grips and drops, on both
+"""
+
+import argparse
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from vtwm.control import named, task
+from vtwm.control.metrics import outcome
+from vtwm.episodes.robomimic import import_robomimic
+from vtwm.episodes.schema import Episode
+from vtwm.report.results import Table
+from vtwm.sim.conditions import PAPER_DOMAINS, Condition, conditions
+from vtwm.sim.runner import run
+from vtwm.sim.signals import slip_and_drop
+from vtwm.sim.simulators import SIMULATORS, open_simulator
+
+Pair = tuple[Episode, Episode]
+"""robosuite's episode, then the other."""
+
+
+def replayed(path: Path, simulator_name: str, every: int) -> list[Pair]:
+    with tempfile.TemporaryDirectory() as folder:
+        store = import_robomimic(path, Path(folder) / "store")
+        recorded = [with_drops(store.read(name)) for name in list(store.entries)[::every]]
+    pairs: list[Pair] = []
+    with open_simulator(simulator_name) as simulator:
+        for name in ("script", "feedback"):
+            own = [episode for episode in recorded if episode.tags["controller"] == name]
+            replays = run(
+                named.controller(name), [Condition.from_tags(e.tags) for e in own], simulator, "squeeze"
+            )
+            pairs += zip(own, replays, strict=True)
+    return pairs
+
+
+def with_drops(episode: Episode) -> Episode:
+    hand_z = episode.proprio[:, task.HAND_Z]
+    slip, dropped = slip_and_drop(episode.height[:, 0], hand_z, episode.contact.any(axis=1))
+    return replace(episode, slip=slip[:, None], dropped=dropped[:, None])
+
+
+def explored(count: int) -> list[Pair]:
+    chosen = [each for domain in PAPER_DOMAINS for each in conditions(domain, count, "evaluation")]
+    explore = named.controller("explore")
+    with open_simulator("robosuite") as robosuite:
+        theirs = run(explore, chosen, robosuite, controller="explore")
+    return list(zip(theirs, run(explore, chosen), strict=True))
+
+
+def row(label: str, pairs: list[Pair]) -> list:
+    def error(signal) -> float:
+        return float(np.mean([np.abs(signal(ours) - signal(theirs)).mean() for theirs, ours in pairs]))
+
+    outcomes = [(outcome(theirs), outcome(ours)) for theirs, ours in pairs]
+    flags = np.array([[(each.success, each.lifted, each.dropped) for each in pair] for pair in outcomes])
+    return [
+        label,
+        len(pairs),
+        error(lambda episode: episode.force[:, task.NORMALS]),
+        error(lambda episode: episode.force[:, task.SHEARS_UP].mean(axis=1)),
+        error(lambda episode: episode.peak.max()),
+        error(lambda episode: 1000 * episode.height),
+        *(f"{theirs:.1f} / {ours:.1f}" for theirs, ours in 100 * flags.mean(axis=0).T),
+        f"{100 * np.mean(flags[:, 0, 0] == flags[:, 1, 0]):.1f}",
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("recordings", nargs="?", type=Path, help="robomimic HDF5 with `condition` attributes")
+    source.add_argument("--explore", type=int, metavar="N", help="episodes a domain, run on both simulators")
+    parser.add_argument("--simulator", choices=SIMULATORS, default="builtin")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="replay only every Nth recording")
+    args = parser.parse_args()
+    pairs = explored(args.explore) if args.explore else replayed(args.recordings, args.simulator, args.every)
+
+    rows = []
+    for tag in ("controller", "domain"):
+        for value in dict.fromkeys(theirs.tags[tag] for theirs, _ in pairs):
+            rows.append(row(value, [pair for pair in pairs if pair[0].tags[tag] == value]))
+    errors = ["normal, N", "load, N", "episode peak, N", "height, mm"]
+    columns = ["episodes of", "number", *errors, "success, %", "lift, %", "drop, %", "same verdict, %"]
+    print(Table(f"Mean absolute differences, and rates as robosuite / {args.simulator}", columns, rows))
+
+
+if __name__ == "__main__":
+    main()

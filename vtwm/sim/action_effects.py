@@ -1,0 +1,60 @@
+"""The study's action-effect test: does a model know what different actions would do from one state?"""
+
+from contextlib import closing
+
+import numpy as np
+
+from vtwm.control import task
+from vtwm.control.scripted import Feedback
+from vtwm.report.results import Results, Table
+from vtwm.sim.builtin import Builtin
+from vtwm.sim.conditions import conditions
+from vtwm.sim.runner import run
+from vtwm.world.forecaster import Forecaster
+from vtwm.world.types import HORIZON
+
+BRANCH_STEPS = (44, 78, 112)
+
+
+def action_effects(forecaster: Forecaster, domain: str = "id", episodes: int = 12, seed: int = 0) -> Results:
+    """Branch force feedback's episodes into nine held actions, and compare the changes in peak force.
+
+    The error is that of each branch's difference from the centre action's. Persistence predicts none.
+    """
+    chosen = conditions(domain, episodes, "evaluation", seed)
+    offsets = np.zeros((len(task.OFFSETS), task.ACTION_SIZE), np.float32)
+    offsets[:, task.COMMAND] = task.OFFSETS
+    misses, effects = [], []
+    with closing(Builtin()) as simulator:
+        recorded = run(Feedback(), chosen, simulator, camera=forecaster.model.camera)
+        actions = np.stack([np.asarray(episode.action) for episode in recorded], axis=1)
+        simulator.reset(chosen)
+        for step in range(max(BRANCH_STEPS) + 1):
+            if step in BRANCH_STEPS:
+                branches = np.clip(actions[step] + offsets[:, None], -1, 1)  # (9, episodes, 7)
+                state, executed = simulator.snapshot(), []
+                for action in branches:
+                    executed.append(np.stack([simulator.step(action).peak for _ in range(HORIZON)], axis=1))
+                    simulator.restore(state)
+                predicted = [
+                    [
+                        forecaster.after(episode, step, np.tile(held, (HORIZON, 1))).peak
+                        for episode, held in zip(recorded, action, strict=True)
+                    ]
+                    for action in branches
+                ]
+                true, guessed = (np.array(peaks[1:]) - peaks[0] for peaks in (executed, predicted))
+                misses.append(float(np.abs(guessed - true).mean()))
+                effects.append(float(np.abs(true).mean()))
+            simulator.step(actions[step])
+    names = [*map(str, BRANCH_STEPS), "all"]
+    misses, effects = [*misses, float(np.mean(misses))], [*effects, float(np.mean(effects))]
+    rows = [
+        [name, miss, effect, miss / effect if effect else None]
+        for name, miss, effect in zip(names, misses, effects, strict=True)
+    ]
+    title = f"Action-effect error in N, on {episodes} `{domain}` episodes of the built-in simulator"
+    return Results(
+        {"action_effect/mae": misses[-1], "action_effect/mae_persistence": effects[-1]},
+        {"action_effects": Table(title, ["after step", "model", "persistence", "ratio"], rows)},
+    )
