@@ -34,8 +34,10 @@ def ratio_interval(
     sums = np.zeros((resamples, 2))
     for stratum in np.unique(strata):
         members = pairs[strata == stratum]
-        for resample in sums:
-            resample += members[rng.integers(len(members), size=len(members))].sum(axis=0)
+        block = max(2**18 // len(members), 1)  # resamples at a time, which bounds the memory
+        for first in range(0, resamples, block):
+            drawn = rng.integers(len(members), size=(min(block, resamples - first), len(members)))
+            sums[first : first + block] += members.T.take(drawn, axis=1).sum(axis=2).T
     defined = sums[sums[:, 1] > 0]
     low, high = np.quantile(defined[:, 0] / defined[:, 1], [(1 - level) / 2, (1 + level) / 2])
     return Interval(float(totals.sum() / counts.sum()), float(low), float(high))
