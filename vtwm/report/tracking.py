@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+import matplotlib.pyplot  # noqa: F401  wandb.Image uses it without importing it
 import wandb
 
 from vtwm.report.results import Results
