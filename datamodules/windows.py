@@ -55,7 +55,7 @@ class WindowCutter(Cutter[Window]):
         return (change / change.mean().clamp(min=1e-9) + 0.15).clamp(max=8)
 
     def cut(self, pack: Pack, episode: Tensor, start: Tensor, weight: Tensor) -> Window:
-        past = start[:, None] + torch.arange(1 - self.shape.history, 1)
+        past = start[:, None] - torch.tensor(self.shape.lags)
         ahead = start[:, None] + torch.arange(self.shape.horizon + 1)
         rows = pack.rows(episode, ahead)
         targets = {signal: pack.take(signal, rows) for signal in TARGETS if signal in pack.signals}
@@ -65,17 +65,12 @@ class WindowCutter(Cutter[Window]):
             history.image = pack.take("image", pack.rows(episode, past[:, -self.shape.frames :]))
             if self.shape.future_frames:
                 outcome.image = pack.take("image", rows)
-        other = (episode + 1) % len(pack.length)
-        return Window(
-            history,
-            pack.take("action", rows[:, 1:]),
-            outcome,
-            self._history(pack, other, past),
-            pack.take("action", pack.rows(other, ahead[:, 1:])),
-            pack.ids[episode],
-            start,
-            weight,
-        )
+        window = Window(history, pack.take("action", rows[:, 1:]), outcome, pack.ids[episode], start, weight)
+        if self.shape.other:
+            other = (episode + 1) % len(pack.length)
+            window.other = self._history(pack, other, past)
+            window.other_actions = pack.take("action", pack.rows(other, ahead[:, 1:]))
+        return window
 
     @staticmethod
     def _history(pack: Pack, episode: Tensor, steps: Tensor) -> History:
@@ -102,4 +97,4 @@ class WindowDataModule(EpisodeDataModule):
         shape: Any = self.trainer.lightning_module.window
         if training:
             return WindowCutter(self.layout, shape, self.stride, self.focus)
-        return WindowCutter(self.layout, replace(shape, horizon=HORIZON), self.eval_stride)
+        return WindowCutter(self.layout, replace(shape, horizon=HORIZON, other=True), self.eval_stride)

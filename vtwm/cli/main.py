@@ -12,6 +12,7 @@ COMMANDS = {
     "import": "turn recordings into an episode store",
     "wm": "fit, validate or test a world model",
     "forecast": "write a world model's forecasts and force bounds for a split",
+    "effects": "test a world model's predicted effects of actions on the built-in simulator",
     "sweep": "run a W&B sweep file with no account, and compare its trials",
     "policy": "fit, validate or test a controller",
     "evaluate": "run controllers on the same environments and compare them",

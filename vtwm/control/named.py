@@ -1,6 +1,6 @@
 """Controllers by the names that commands take."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import vtwm
@@ -32,3 +32,17 @@ def controller(name: str, budget: float = task.BUDGET) -> Controller:
     if hasattr(loaded, "budget"):
         loaded.budget = budget
     return loaded
+
+
+def methods(arguments: Sequence[str], budget: float = task.BUDGET) -> dict[str, list[Controller]]:
+    """Controllers by name. `NAME=A,B` names several, such as the training seeds of one method."""
+    found: dict[str, list[Controller]] = {}
+    for argument in arguments:
+        name, members = argument, [argument]
+        if "=" in argument and not Path(argument).is_dir():
+            name, listed = argument.split("=", 1)
+            members = [listed] if Path(listed).is_dir() else listed.split(",")
+        if not name or name in found:
+            raise InputError(f"{argument!r} needs a name of its own; write NAME=CONTROLLER")
+        found[name] = [controller(member, budget) for member in members]
+    return found

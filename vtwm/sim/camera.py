@@ -1,5 +1,6 @@
 """A camera that needs no OpenGL: it paints the faces of the scene's convex parts from back to front."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -54,6 +55,8 @@ def _circle(radius: float, sides: int) -> np.ndarray:
     return radius * np.column_stack([np.cos(angles), np.sin(angles)])
 
 
+BOX, CYLINDER = Prism(_rectangle(1, 1), 1, OBJECT), Prism(_circle(1, 12), 1, OBJECT)
+"""To be scaled by a condition's size."""
 NEAR_FINGER = Prism(_rectangle(0.009, 0.006), 0.02, FINGER, (0, 0.0055, -0.0115))
 FAR_FINGER = Prism(_rectangle(0.009, 0.006), 0.02, FINGER, (0, -0.0055, -0.0115))
 HAND = Prism(_rectangle(0.016, 0.093), 0.025, PALM, (0, 0, -0.0563))
@@ -78,52 +81,35 @@ class Camera:
         focal = self.height / 2 / np.tan(np.radians(self.fovy) / 2)
         return local[..., :2] / local[..., 2:] * focal + (self.width / 2, self.height / 2)
 
-    def render(self, condition: Condition, proprio: np.ndarray, object_pose: np.ndarray) -> np.ndarray:
-        """(T, height, width, 3) uint8, from one episode's proprioception (T, 9) and object poses (T, 7)."""
-        x, y, z = condition.size
-        item = Prism(_circle(x, 12) if condition.box == "cylinder" else _rectangle(x, y), z, OBJECT)
+    def render(self, conditions: Sequence[Condition], proprio: np.ndarray, pose: np.ndarray) -> np.ndarray:
+        """(N, height, width, 3) uint8, from N conditions, proprioception (N, 9) and object poses (N, 7)."""
         hand, turn = proprio[:, :3], matrices(proprio[:, 3:7])
-        parts = [
-            (FAR_FINGER, hand + turn[..., 1] * proprio[:, 8:9], turn),
-            (item, object_pose[:, :3], matrices(object_pose[:, 3:])),
-            (NEAR_FINGER, hand + turn[..., 1] * proprio[:, 7:8], turn),
-            (HAND, hand, turn),
-            (ARM, hand, turn),
-        ]
-        polygons: list[list[tuple[list[float], int]]] = [[] for _ in proprio]
-        for shadow, shown in ((True, parts[1:2]), (False, parts)):
-            for part in shown:
-                self._add_faces(polygons, *part, shadow)
-        frames = np.empty((len(proprio), self.height, self.width, 3), np.uint8)
-        for frame, faces in zip(frames, polygons, strict=True):
-            canvas = self._background.copy()
-            draw = ImageDraw.Draw(canvas)
-            for outline, colour in faces:
-                draw.polygon(outline, fill=colour)
-            frame[:] = canvas.reduce(self.samples)
-        return frames
+        sizes = np.array([condition.size for condition in conditions])
+        cylinder = np.array([condition.box == "cylinder" for condition in conditions])
+        item = pose[:, :3], matrices(pose[:, 3:]), sizes[:, None]
+        sketch = Sketch(self, len(proprio))
+        sketch.add(BOX, *item, shown=~cylinder, shadow=True)
+        sketch.add(CYLINDER, *item, shown=cylinder, shadow=True)
+        sketch.add(FAR_FINGER, hand + turn[..., 1] * proprio[:, 8:9], turn)
+        sketch.add(BOX, *item, shown=~cylinder)
+        sketch.add(CYLINDER, *item, shown=cylinder)
+        sketch.add(NEAR_FINGER, hand + turn[..., 1] * proprio[:, 7:8], turn)
+        sketch.add(HAND, hand, turn)
+        sketch.add(ARM, hand, turn)
 
-    def _add_faces(
-        self, polygons: list[list], prism: Prism, position: np.ndarray, turn: np.ndarray, shadow: bool
-    ) -> None:
-        """Add to each frame the faces that the camera sees, or the shadows of those that the light does."""
-        corners = prism.corners @ turn.mT + position[:, None]
-        normals = prism.normals @ turn.mT
-        if shadow:
-            visible = normals @ LIGHT > 0
-            corners = corners - (corners[..., 2:] - task.TABLE_Z) / LIGHT[2] * LIGHT
-            colours = np.broadcast_to(SHADOW, normals.shape)
-        else:
-            visible = (normals * (self.eye - corners[:, [face[0] for face in prism.faces]])).sum(axis=2) > 0
-            colours = (0.62 + 0.38 * normals @ LIGHT)[..., None] * prism.colour
-        inks = colours.astype(int) @ [1, 1 << 8, 1 << 16]
-        points = self.project(corners) * self.samples
-        for number, face in enumerate(prism.faces):
-            frames = np.flatnonzero(visible[:, number])
-            if frames.size:
-                outlines = points[frames][:, face].reshape(len(frames), -1).tolist()
-                for frame, outline, ink in zip(frames, outlines, inks[frames, number].tolist(), strict=True):
-                    polygons[frame].append((outline, ink))
+        frames = np.repeat(self._empty[None], len(proprio), axis=0)
+        canvas = self._background.copy()
+        draw = ImageDraw.Draw(canvas)
+        for frame, polygons, (left, top, right, bottom) in zip(
+            frames, sketch.polygons, sketch.bounds(), strict=True
+        ):
+            for outline, ink in polygons:
+                draw.polygon(outline, fill=ink)
+            # Most of a frame is background, so only what was painted is averaged down and wiped.
+            box = (left * self.samples, top * self.samples, right * self.samples, bottom * self.samples)
+            frame[top:bottom, left:right] = canvas.reduce(self.samples, box)
+            canvas.paste(self._background.crop(box), box)
+        return frames
 
     @cached_property
     def _axes(self) -> np.ndarray:
@@ -140,3 +126,59 @@ class Camera:
         outline = self.project(np.column_stack([table, np.full(5, task.TABLE_Z)])) * self.samples
         ImageDraw.Draw(image).polygon(outline.ravel().tolist(), fill=TABLE)
         return image
+
+    @cached_property
+    def _empty(self) -> np.ndarray:
+        return np.asarray(self._background.reduce(self.samples))
+
+
+class Sketch:
+    """The polygons of N frames, in the order in which to paint them."""
+
+    def __init__(self, camera: Camera, frames: int) -> None:
+        self.camera = camera
+        self.polygons: list[list[tuple[list[int], int]]] = [[] for _ in range(frames)]
+        self.low, self.high = np.full((frames, 2), np.inf), np.full((frames, 2), -np.inf)
+
+    def add(
+        self,
+        prism: Prism,
+        position: np.ndarray,
+        turn: np.ndarray,
+        scale: np.ndarray | float = 1.0,
+        shown: np.ndarray | bool = True,
+        shadow: bool = False,
+    ) -> None:
+        """Add the faces that the camera sees, or the shadows of those that the light does."""
+        if not np.any(shown):
+            return
+        corners = (prism.corners * scale) @ turn.mT + position[:, None]
+        normals = prism.normals @ turn.mT
+        if shadow:
+            visible = normals @ LIGHT > 0
+            corners = corners - (corners[..., 2:] - task.TABLE_Z) / LIGHT[2] * LIGHT
+            colours = np.broadcast_to(SHADOW, normals.shape)
+        else:
+            sight = self.camera.eye - corners[:, [face[0] for face in prism.faces]]
+            visible = (normals * sight).sum(axis=2) > 0
+            colours = (0.62 + 0.38 * normals @ LIGHT)[..., None] * prism.colour
+        inks = colours.astype(int) @ [1, 1 << 8, 1 << 16]
+        pixels = self.camera.project(corners)
+        self.low, self.high = (
+            np.minimum(self.low, pixels.min(axis=1)),
+            np.maximum(self.high, pixels.max(axis=1)),
+        )
+        points = (pixels * self.camera.samples).astype(int)
+        for number, face in enumerate(prism.faces):
+            frames = np.flatnonzero(visible[:, number] & shown)
+            outlines = points[frames][:, face].reshape(len(frames), 2 * len(face)).tolist()
+            for frame, outline, ink in zip(
+                frames.tolist(), outlines, inks[frames, number].tolist(), strict=True
+            ):
+                self.polygons[frame].append((outline, ink))
+
+    def bounds(self) -> list[list[int]]:
+        """For each frame the left, top, right and bottom of some pixels that hold all its polygons."""
+        size = np.array([self.camera.width, self.camera.height])
+        low = np.clip(self.low - 1, 0, size - 1).astype(int)
+        return np.hstack([low, np.clip(self.high + 2, low + 1, size).astype(int)]).tolist()

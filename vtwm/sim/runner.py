@@ -31,6 +31,10 @@ class Trace:
     actions: np.ndarray
     """(150, 7)"""
 
+    def frames(self, camera: Camera, steps: slice = slice(None)) -> np.ndarray:
+        proprio = self.states.proprio[steps]
+        return camera.render([self.condition] * len(proprio), proprio, self.states.object_pose[steps])
+
     def episode(self, camera: bool = False, **tags: Any) -> Episode:
         condition, states = self.condition, self.states
         return Episode(
@@ -38,7 +42,7 @@ class Trace:
             force=states.force,
             action=self.actions,
             proprio=states.proprio,
-            image=CAMERA.render(condition, states.proprio, states.object_pose) if camera else None,
+            image=self.frames(CAMERA) if camera else None,
             peak=states.peak,
             **signals.targets(condition, states),
             tags=condition.tags() | tags,
@@ -102,7 +106,9 @@ def _execute(
     actions = [np.zeros((len(conditions), task.ACTION_SIZE), np.float32)]
     for step in range(task.STEPS):
         state = states[-1]
-        image = _look(conditions, state) if controller.needs_camera else None
+        image = (
+            CAMERA.render(conditions, state.proprio, state.object_pose) if controller.needs_camera else None
+        )
         proprio = state.proprio.astype(np.float32)
         command = controller.step(Observation(sense(state.force), proprio, image, actions[-1].copy(), step))
         action = np.zeros_like(actions[-1])
@@ -114,11 +120,6 @@ def _execute(
         actions.append(action)
         states.append(simulator.step(action))
     return State.stack(states), np.stack(actions[1:], axis=1)
-
-
-def _look(conditions: Sequence[Condition], state: State) -> np.ndarray:
-    views = zip(conditions, state.proprio[:, None], state.object_pose[:, None], strict=True)
-    return np.concatenate([CAMERA.render(*view) for view in views])
 
 
 def _checked(command: np.ndarray, size: int, step: int) -> np.ndarray:

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from vtwm.control import task
+from vtwm.episodes.tables import read_table
 from vtwm.errors import InputError
 
 MAX_ERROR = 1000.0
@@ -57,3 +59,26 @@ class TouchErrors:
                 pieces.append(self.runs[rng.integers(len(self.runs))])
             offsets[:, channel] += np.concatenate(pieces)[: task.STEPS]
         return offsets
+
+
+def read_error_runs(path: Path) -> list[np.ndarray]:
+    """Each trajectory's errors in frame order, from a CSV of `trajectory`, `frame` and `error`.
+
+    An error is the estimated minus the true normal force, in N.
+    """
+    table = read_table(path, ("trajectory", "frame", "error"))
+    runs: dict[str, dict[float, float]] = {}
+    rows = zip(
+        table.lines, table.text("trajectory"), table.numbers("frame"), table.numbers("error"), strict=True
+    )
+    for line, trajectory, frame, error in rows:
+        run = runs.setdefault(trajectory, {})
+        if not trajectory:
+            raise InputError(f"{path}, line {line}: the trajectory is empty")
+        if frame in run:
+            raise InputError(f"{path}, line {line}: trajectory {trajectory} has frame {frame:g} twice")
+        if abs(error) > MAX_ERROR:
+            raise InputError(f"{path}, line {line}: error {error:g} is over the limit of {MAX_ERROR:g} N")
+        run[frame] = error
+    # Sorted by content, so that neither the order of rows nor the spelling of names changes a result.
+    return [np.array(run) for run in sorted([run[frame] for frame in sorted(run)] for run in runs.values())]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from vtwm.calibration import Calibration
 from vtwm.datamodules.batches import Batches, Pack
 from vtwm.datamodules.windows import WindowCutter
-from vtwm.episodes.schema import Episode, Layout
+from vtwm.episodes.schema import OBSERVED, Episode, Layout
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.runs import Run, digest
@@ -72,6 +72,19 @@ class Forecaster:
         """
         given = {"force": force, "proprio": proprio, "action": past_actions, "image": image}
         episode = Episode("so far", **{s: np.array(v) for s, v in given.items() if v is not None})  # type: ignore[arg-type]
+        return self.after(episode, len(episode) - 1, actions)
+
+    def after(self, episode: Episode, step: int, actions: ArrayLike | None) -> Forecast:
+        """Forecast `actions` (T, A) from observation `step` of an episode, using nothing later."""
+        if not 0 <= step < len(episode):
+            raise InputError(f"episode {episode.name} has no observation {step}")
+        first = max(step - max(self.model.window.lags), 0)
+        seen = {
+            s: values[first : step + (s != "action")]
+            for s, values in episode.signals().items()
+            if s in OBSERVED
+        }
+        episode = Episode(episode.name, **seen)  # type: ignore[arg-type]
         layout = replace(self.layout, shapes={s: values.shape[1:] for s, values in episode.signals().items()})
         self.model.check_layout(layout, "this call")
         width = self.layout.width("action")
@@ -97,7 +110,7 @@ class Forecaster:
     def predict(self, history: History, actions: torch.Tensor) -> Forecast:
         """Forecasts for a batch of histories and `actions` (B, T, A)."""
         view = BLIND if self.model.camera and history.image is None else ""
-        predicted, novelty = self.model(history, actions)
+        predicted, novelty = self.model(history, actions), self.model.unfamiliarity(history)
         missing = np.full(actions.shape[:2], np.nan, np.float32)
 
         def margin(name: str, scale: torch.Tensor) -> np.ndarray:
@@ -114,7 +127,7 @@ class Forecaster:
             )
 
         has_height = "height" in self.calibration.scores
-        familiarity = conformal.p_values(np.array(self.calibration.scores["novelty" + view]), novelty.numpy())
+        familiarity = conformal.p_values(np.array(self.calibration.scores["novelty"]), novelty.numpy())
         return Forecast(
             force=predicted.force.numpy(),
             peak=predicted.peak.numpy(),

@@ -62,7 +62,7 @@ class WorldModel(RunModule):
         if (
             min(lr, width, latent) <= 0
             or horizon < HORIZON
-            or not 0 <= min(novel_objects, blind, weight_decay)
+            or not min(novel_objects, blind, weight_decay) >= 0
         ):
             raise InputError(
                 f"model: lr, width and latent must be positive, horizon at least {HORIZON}, and the rest at least 0"
@@ -80,19 +80,21 @@ class WorldModel(RunModule):
             self.network = ResidualNetwork(
                 self.layout, self.camera, inputs != "vision", width, latent, horizon
             )
-            self.objective = ResidualObjective(novel_objects, blind * (inputs != "vision"), far=0.125)
+            self.objective = ResidualObjective(novel_objects, blind * (inputs != "vision"))
         self.views = (
             ["", BLIND] if self.camera and network == "residual" and inputs != "vision" and blind else [""]
         )
-        self.novelty = Novelty(self.network.latent_size)
+        self.novelty = Novelty(self.layout)
         # Peak and height bounds share alpha, as in the study. The novelty alarm has a false alarm rate of its own.
-        self.shares = {f"{name}{view}": 0.5 for name in ("peak", "height", "novelty") for view in self.views}
+        self.shares = {f"{name}{view}": 0.5 for name in ("peak", "height") for view in self.views} | {
+            "novelty": 0.5
+        }
         self.valid_loss = MeanMetric()
         self.errors: dict[int, HorizonMAE] = {}
 
     @property
     def window(self) -> WindowShape:
-        return self.network.window
+        return replace(self.network.window, other=self.senses.startswith("shuffled"))
 
     def inputs(self) -> tuple[str, ...]:
         return super().inputs() + ("image",) * (self.camera and BLIND not in self.views)
@@ -102,27 +104,30 @@ class WorldModel(RunModule):
             signals = [signal for signal in self.layout.shapes if signal != "image"]
             episodes = (self.data.store.read(name, signals).signals() for name in self.data.splits["train"])
             normals = self.network.normals
-            self.network.statistics.fit(
-                {"peak": episode["force"][:, normals]} | episode for episode in episodes
-            )
+            training = [{"peak": episode["force"][:, normals]} | episode for episode in episodes]
+            self.network.statistics.fit(training)
+            self.novelty.fit(training, self.network.statistics)
 
-    def forward(self, history: History, actions: Tensor) -> tuple[Prediction, Tensor]:
-        """The forecast for `actions` (B, T, A), and each history's novelty (B,)."""
-        latent = self.network.encode(history)
-        return self.network.unroll(latent, history, actions), self.novelty(latent)
+    def forward(self, history: History, actions: Tensor) -> Prediction:
+        """The forecast for `actions` (B, T, A)."""
+        return self.network(history, actions)
+
+    def unfamiliarity(self, history: History) -> Tensor:
+        """(B,)"""
+        return self.novelty(history, self.network.statistics)
 
     def sensed(self, window: Window) -> Window:
         """The window as this variant's inputs show it."""
         if self.senses == "shuffled-touch":
             return _with_other_touch(window)
         if self.senses == "shuffled-actions":
+            assert window.other is not None and window.other_actions is not None
             history = replace(window.history, action=window.other.action)
             return replace(window, history=history, actions=window.other_actions)
         return window
 
     def training_step(self, window: Window) -> Tensor:
-        terms, latent = self.objective(self.network, self.sensed(window))
-        self.novelty.observe(latent)
+        terms = self.objective(self.network, self.sensed(window))
         means = (torch.stack(list(terms.values())) * window.weight).sum(1) / max(len(window.weight), 1)
         loss = means.sum()
         if (self.global_step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
@@ -181,9 +186,9 @@ class WorldModel(RunModule):
 
     def validation_step(self, window: Window) -> None:
         sensed = self.sensed(window)
-        terms, latent = self.objective(self.network, sensed)
+        terms = self.objective(self.network, sensed)
         self.valid_loss.update(torch.stack(list(terms.values())).sum(0))
-        self._score(window, 0, {"": self.network.unroll(latent, sensed.history, sensed.actions)})
+        self._score(window, 0, {"": self(sensed.history, sensed.actions)})
 
     def on_validation_epoch_end(self) -> None:
         values = self._computed(0, "valid") | {"valid/loss": float(self.valid_loss.compute())}
@@ -195,6 +200,14 @@ class WorldModel(RunModule):
                 )
 
     def test_step(self, window: Window, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
+        records, forecasts = self.records(window)
+        sensed = self.sensed(window)
+        forecasts["_shuffled_touch"] = self(_with_other_touch(sensed).history, sensed.actions)
+        self._score(window, dataloader_idx, forecasts)
+        return records
+
+    def records(self, window: Window) -> tuple[dict[str, Tensor], dict[str, Prediction]]:
+        """What `scores` needs of each window, and the forecasts by view."""
         sensed, true = self.sensed(window), window.outcome[:, 1:]
         records = {
             "episode": window.episode,
@@ -205,10 +218,11 @@ class WorldModel(RunModule):
         records["touching"] = touching(window.outcome).any(1)
         if true.height is not None and "height" in self.layout.shapes:
             records["true_height"] = true.height
+        records["novelty"] = self.unfamiliarity(window.history)
         forecasts = {}
         for view in self.views:
             history = replace(sensed.history, image=None) if view == BLIND else sensed.history
-            forecasts[view], records[f"novelty{view}"] = self(history, sensed.actions)
+            forecasts[view] = self(history, sensed.actions)
             for name in ("force", "peak", "peak_scale", "height", "height_scale"):
                 records[name + view] = getattr(forecasts[view], name).float()
         for risk in ("slip", "dropped"):
@@ -217,9 +231,7 @@ class WorldModel(RunModule):
                 and risk in self.layout.shapes
             ):
                 records[risk], records[f"true_{risk}"] = getattr(forecasts[""], risk), getattr(true, risk)
-        forecasts["_shuffled_touch"] = self.network(_with_other_touch(sensed).history, sensed.actions)
-        self._score(window, dataloader_idx, forecasts)
-        return records
+        return records, forecasts
 
     def on_test_epoch_end(self) -> None:
         for index, split in enumerate(self.data.test_splits):
@@ -230,7 +242,7 @@ class WorldModel(RunModule):
 
     def scores(self, records: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Peak under-prediction and absolute height error, in units of their predicted scales, and novelty."""
-        scores = {}
+        scores = {"novelty": records["novelty"]}
         for view in self.views:
             scores[f"peak{view}"] = (records["true_peak"] - records[f"peak{view}"]) / records[
                 f"peak_scale{view}"
@@ -238,7 +250,6 @@ class WorldModel(RunModule):
             if "true_height" in records:
                 miss = np.abs(records["true_height"] - records[f"height{view}"])
                 scores[f"height{view}"] = miss / records[f"height_scale{view}"]
-            scores[f"novelty{view}"] = records[f"novelty{view}"]
         return scores
 
     def summarise(self, records: dict[str, dict[str, np.ndarray]], calibration: Calibration) -> None:
@@ -247,4 +258,5 @@ class WorldModel(RunModule):
 
 
 def _with_other_touch(window: Window) -> Window:
+    assert window.other is not None
     return replace(window, history=replace(window.history, force=window.other.force))

@@ -1,8 +1,8 @@
 """What the world-model networks share."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Sequence
 
+import numpy as np
 from torch import Tensor, nn
 
 from vtwm.episodes.schema import Layout
@@ -21,9 +21,8 @@ class Statistics(nn.Module):
         self.action = ChannelStatistics(layout.width("action"), floor=0.05)
         self.height = ChannelStatistics(1, floor=0.001)
 
-    def fit(self, episodes: Iterable[dict[str, Any]]) -> None:
+    def fit(self, episodes: Sequence[dict[str, np.ndarray]]) -> None:
         """Measure episodes given as signal name → (T, channels)."""
-        episodes = list(episodes)
         for signal, statistics in self.named_children():
             if signal in episodes[0]:
                 statistics.fit(episode[signal] for episode in episodes)  # type: ignore[operator]

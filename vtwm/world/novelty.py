@@ -1,36 +1,53 @@
-"""How unlike the training data a state is."""
+"""How unlike the training data an observed state is."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from vtwm.episodes.schema import Layout
+from vtwm.world import hand
+from vtwm.world.network import Statistics
+from vtwm.world.types import History
+
+REFERENCES = 3000
+POSTURE_WEIGHT = 4.0
+"""A new object moves the fingers by a small part of their travel, while forces vary widely anyway."""
+
 
 class Novelty(nn.Module):
-    """The Mahalanobis distance of a latent from the running moments of the training latents."""
+    """The distance from a state, its posture and force, to the nearest of a sample of training states.
 
-    mean: Tensor
-    second: Tensor
+    A history scores its least distance: a transient passes, while a new object or load persists.
+    """
 
-    def __init__(self, size: int) -> None:
+    references: Tensor
+
+    def __init__(self, layout: Layout) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("second", torch.eye(size))
+        self.posture = hand.posture(layout)
+        self.register_buffer("references", torch.zeros(REFERENCES, len(self.posture) + layout.width("force")))
 
-    @torch.no_grad()
-    def observe(self, latent: Tensor) -> None:
-        if len(latent):
-            with torch.autocast(latent.device.type, enabled=False):
-                latent = latent.float()
-                self.mean.lerp_(latent.mean(0), 0.01)
-                self.second.lerp_(latent.T @ latent / len(latent), 0.01)
+    def _states(self, force: Tensor, proprio: Tensor, statistics: Statistics) -> Tensor:
+        posture = statistics.proprio.normalise(proprio)[..., self.posture]
+        return torch.cat([POSTURE_WEIGHT * posture, torch.asinh(force / statistics.force.std)], dim=-1)
 
-    def forward(self, latent: Tensor) -> Tensor:
-        """(B, size) → (B,)"""
-        mean = self.mean.double()
-        covariance = self.second.double() - mean.outer(mean)
-        covariance.diagonal().add_(1e-3 * covariance.diagonal().mean() + 1e-6)
-        centred = (latent.double() - mean).T
-        return (
-            torch.linalg.solve_triangular(torch.linalg.cholesky(covariance), centred, upper=False)
-            .norm(dim=0)
-            .float()
-        )
+    def fit(self, episodes: Sequence[dict[str, np.ndarray]], statistics: Statistics) -> None:
+        """Sample the training episodes, given as signal name → (T, channels)."""
+        rng = np.random.default_rng(0)
+        rows = []
+        for index in np.linspace(0, len(episodes), REFERENCES, endpoint=False).astype(int):
+            force = episodes[index]["force"]
+            step = rng.integers(len(force))
+            rows.append(np.concatenate([force[step], episodes[index].get("proprio", force[:, :0])[step]]))
+        sample = torch.from_numpy(np.stack(rows)).to(self.references.device)
+        self.references.copy_(self._states(*sample.tensor_split([force.shape[1]], dim=1), statistics))
+
+    def forward(self, history: History, statistics: Statistics) -> Tensor:
+        """(B,)"""
+        states = self._states(history.force, history.proprio, statistics)
+        with torch.autocast(states.device.type, enabled=False):
+            return torch.stack([torch.cdist(lag, self.references).amin(1) for lag in states.unbind(1)]).amin(
+                0
+            )

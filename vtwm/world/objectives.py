@@ -42,8 +42,8 @@ class PaperObjective(nn.Module):
         super().__init__()
         self.target = copy.deepcopy(network.encoder).requires_grad_(False)
 
-    def forward(self, network: PaperNetwork, window: Window) -> tuple[Terms, Tensor]:
-        """The terms, and the latents (B, latent) of real histories. The latent term is for training only."""
+    def forward(self, network: PaperNetwork, window: Window) -> Terms:
+        """The latent term is for training only."""
         true, statistics = window.outcome, network.statistics
         latents = network.latents(network.encode(window.history), window.actions)
         predicted = network.decode(latents)
@@ -61,7 +61,7 @@ class PaperObjective(nn.Module):
             terms["image"] = 0.5 * _mean((network.image(latents) - thumbnails(true.image)) ** 2)
         if self.training:
             terms["latent"] = 20 * _mean((latents[:, 1:] - self.targets(network, window)) ** 2)
-        return terms, latents[:, 0]
+        return terms
 
     @torch.no_grad()
     def targets(self, network: PaperNetwork, window: Window) -> Tensor:
@@ -93,15 +93,13 @@ def thumbnails(images: Tensor) -> Tensor:
 class ResidualObjective(nn.Module):
     """Absolute errors, whose best answer is the median, and quantile losses for the scales of the bounds."""
 
-    def __init__(self, novel_objects: float, blind: float, far: float) -> None:
+    def __init__(self, novel_objects: float, blind: float) -> None:
         super().__init__()
-        self.novel_objects, self.blind, self.far = novel_objects, blind, far
+        self.novel_objects, self.blind = novel_objects, blind
 
-    def forward(self, network: ResidualNetwork, window: Window) -> tuple[Terms, Tensor]:
-        """The terms, and the latents (N, latent) of the histories that were left as recorded."""
+    def forward(self, network: ResidualNetwork, window: Window) -> Terms:
         size = len(window.start)
         seeing = mirrored = None
-        recorded = torch.ones(size, dtype=torch.bool, device=window.start.device)
         if self.training:
             draws = torch.rand(3, size, device=window.start.device)
             seeing = draws[0] >= self.blind
@@ -109,18 +107,16 @@ class ResidualObjective(nn.Module):
                 mirrored, novel = draws[1] < 0.5, draws[2] < self.novel_objects
                 window = hand.mirror_window(window, mirrored)
                 window = hand.resize_object(window, novel)
-                recorded = ~mirrored & ~novel
         latent = network.encode(window.history, seeing, mirrored)
         near = network.unroll(latent, window.history, window.actions[:, :HORIZON])
         terms = self._terms(network, near, window.outcome[:, : HORIZON + 1], slice(None))
-        # Long unrolls cost most and matter least, so only part of the batch takes them.
-        if self.training and window.actions.shape[1] > HORIZON and (few := round(self.far * size)):
+        # Long unrolls cost most and matter least, so a quarter of every fourth batch takes them.
+        if self.training and window.actions.shape[1] > HORIZON and torch.rand(()) < 0.25 and size >= 4:
+            few = size // 4
             far = network.unroll(latent[:few], window.history[:few], window.actions[:few])
             later = self._terms(network, far, window.outcome[:few], slice(HORIZON, None))
-            terms["far"] = F.pad(sum(later.values(), latent.new_zeros(few)), (0, size - few)) * (
-                0.05 / self.far
-            )
-        return terms, latent[recorded]
+            terms["far"] = F.pad(sum(later.values(), latent.new_zeros(few)), (0, size - few)) * 0.5
+        return terms
 
     @staticmethod
     def _terms(network: ResidualNetwork, predicted: Prediction, outcome: Outcome, steps: slice) -> Terms:

@@ -73,7 +73,7 @@ class PaperNetwork(Network):
 
     def __init__(self, layout: Layout, camera: bool, touch: bool) -> None:
         super().__init__(layout, touch)
-        self.window = WindowShape(HISTORY, frames=HISTORY * camera, future_frames=camera)
+        self.window = WindowShape((2, 1, 0), frames=HISTORY * camera, future_frames=camera)
         fingers = len(layout.normals)
         self.outputs = [layout.width("force"), 1, 1, fingers, 1, fingers]
         self.encoder = Encoder(layout, touch)

@@ -16,8 +16,8 @@ SIGHT = 16
 
 
 def squash(x: Tensor) -> Tensor:
-    """Linear near zero and logarithmic far from it, as changes span four orders of magnitude."""
-    return torch.asinh(x) / 2
+    """Like asinh, but quicker: linear near zero and logarithmic far from it, as changes span four orders of magnitude."""
+    return (1.7 * x.abs()).log1p().copysign(x) / 2
 
 
 def stretch(x: Tensor) -> Tensor:
@@ -57,9 +57,8 @@ class Camera(nn.Module):
 class ResidualNetwork(Network):
     def __init__(self, layout: Layout, camera: bool, touch: bool, width: int, latent_size: int, horizon: int):
         super().__init__(layout, touch)
-        self.window = WindowShape(max(LAGS) + 1, frames=int(camera), horizon=horizon)
+        self.window = WindowShape(LAGS, frames=int(camera), horizon=horizon)
         self.latent_size = latent_size
-        self.taps = [-1 - lag for lag in LAGS]
         self.posture = hand.posture(layout)
         force, proprio, action = (layout.width(signal) for signal in ("force", "proprio", "action"))
         fingers = len(layout.normals)
@@ -104,8 +103,8 @@ class ResidualNetwork(Network):
 
         Being told of the mirror, the model is not misled by a hand that is not quite symmetric.
         """
-        force = history.force[:, self.taps] * self.touch / self.unit
-        proprio = history.proprio[:, self.taps]
+        force = history.force * self.touch / self.unit
+        proprio = history.proprio
         posture = self.statistics.proprio.normalise(proprio[:, -1])[:, self.posture]
         # Waves resolve the millimetres that tell one object from another.
         waves = torch.cat([posture * octave for octave in OCTAVES], dim=-1)
@@ -114,7 +113,7 @@ class ResidualNetwork(Network):
             squash(16 * force[:, -1]),
             squash(80 * force.diff(dim=1)).flatten(1),
             squash(4 * proprio.diff(dim=1) / self.statistics.proprio.step).flatten(1),
-            self._actions(history.action[:, self.taps]).flatten(1),
+            self._actions(history.action).flatten(1),
             posture,
             waves.sin(),
             waves.cos() - 1,

@@ -14,11 +14,14 @@ IMAGE_SIZE = 64
 class WindowShape:
     """How much of an episode a network needs around each start."""
 
-    history: int
+    lags: tuple[int, ...]
+    """How many steps before the start each observation of the history is, oldest first."""
     frames: int
     """Camera frames in the history; 0 for none."""
     horizon: int = HORIZON
     future_frames: bool = False
+    other: bool = False
+    """Whether windows carry another episode's signals."""
 
 
 class Tensors:
@@ -32,7 +35,7 @@ class Tensors:
 
 @dataclass
 class History(Tensors):
-    """All that a model may read of the past, oldest first. An absent signal has no channels."""
+    """All that a model may read of the past, at its `WindowShape.lags`. An absent signal has no channels."""
 
     force: Tensor
     """(B, H, C) N"""
@@ -68,13 +71,13 @@ class Window(Tensors):
     actions: Tensor
     """(B, T, A)"""
     outcome: Outcome
-    other: History
-    """Another episode at the same step, without its camera, for the shuffled baselines."""
-    other_actions: Tensor
     episode: Tensor
     """(B,) the episode's place in its split."""
     start: Tensor
     weight: Tensor
+    other: History | None = None
+    """Another episode at the same step, without its camera, for the shuffled baselines."""
+    other_actions: Tensor | None = None
 
 
 @dataclass

@@ -1,0 +1,33 @@
+# Each target builds .venv and its own inputs where they are missing.
+# ARGS passes options on: make train-wm ARGS="--trainer.max_epochs=3"
+PYTHON ?= python3
+BIN := .venv/bin
+VTWM := $(BIN)/vtwm
+PIP := $(BIN)/python -m pip --disable-pip-version-check
+
+.DEFAULT_GOAL := install
+.PHONY: install test lint train-wm
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+test: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# mypy does not follow pyproject.toml's package-dir, so it checks the tree as installed.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build
+	$(PIP) install --quiet --no-deps --no-compile --target build/installed .
+	cd build/installed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache vtwm
+
+train-wm: install
+	$(VTWM) collect --out data/lift --exist-ok
+	$(VTWM) wm fit --data.root data/lift $(ARGS)
+
+include *.mk

@@ -1,0 +1,137 @@
+"""`vtwm evaluate`"""
+
+import argparse
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from vtwm.cli.episode_options import add_episode_options, progress_bar
+from vtwm.control import named
+from vtwm.control.evaluation import Evaluation, Trial, evaluate
+from vtwm.errors import InputError
+from vtwm.files import exclusive, require_unused, write_json
+from vtwm.report.results import Results
+from vtwm.sim.conditions import DOMAINS, PAPER_DOMAINS
+from vtwm.sim.touch_errors import TouchErrors, read_error_runs
+
+MAX_VIDEOS = 20
+
+
+def main(argv: list[str]) -> None:
+    args = _parser().parse_intermixed_args(argv)
+    require_unused(args.out)
+    if not 0 <= args.videos <= MAX_VIDEOS:
+        raise InputError(f"--videos must be from 0 to {MAX_VIDEOS}, not {args.videos}")
+    runs = read_error_runs(args.sensor_errors) if args.sensor_errors else ()
+    trial = Trial(
+        domains=args.domain or PAPER_DOMAINS,
+        episodes=args.episodes,
+        seed=args.seed,
+        simulator=args.simulator,
+        lowering=args.lowering,
+        budget=args.budget,
+        errors=TouchErrors(args.touch_noise, args.touch_delay, args.touch_drift, runs),
+    )
+    methods = named.methods(args.controllers, args.budget)
+    if args.baseline is not None and args.baseline not in methods:
+        raise InputError(f"--baseline {args.baseline} is not among the controllers: {', '.join(methods)}")
+    settings = vars(args) | {"domain": list(trial.domains)}
+    settings = {name: str(value) if isinstance(value, Path) else value for name, value in settings.items()}
+
+    with _staged(args.out) as folder:
+        with progress_bar("evaluating") as progress:
+            evaluation = evaluate(methods, trial, args.videos, args.workers, progress)
+        results = _report(evaluation, folder, settings)
+    _track(results, args.out, settings)
+    print(f"\nThe episodes are in {args.out / 'episodes.csv'}, and the rest of the results beside it.")
+
+
+def _report(evaluation: Evaluation, folder: Path, settings: dict[str, Any]) -> Results:
+    # Matplotlib and W&B take seconds to import, which neither --help nor a refusal should wait for.
+    from vtwm.report.controllers import summarise
+    from vtwm.report.video import write_videos
+
+    episodes, results = evaluation.episodes(), summarise(evaluation, settings["baseline"])
+    print(results, flush=True)
+    episodes.save(folder / "episodes.csv")
+    write_json(folder / "settings.json", settings)
+    results.save(folder)
+    write_videos(folder / "videos", evaluation.examples, evaluation.trial.budget)
+    return replace(results, tables=results.tables | {"episodes": episodes})
+
+
+def _track(results: Results, out: Path, settings: dict[str, Any]) -> None:
+    import wandb
+
+    from vtwm.report.tracking import Tracking, log_results, tracked
+
+    with tracked(out, "evaluate", settings, Tracking(name=out.name)) as run:
+        log_results(run, results)
+        for path in sorted(out.glob("videos/*.mp4")):
+            run.log({f"videos/{path.stem}": wandb.Video(str(path), format="mp4")})
+
+
+@contextmanager
+def _staged(out: Path) -> Iterator[Path]:
+    """A hidden folder whose contents move to `out` at the end, so that a stopped command can run again."""
+    existed, folder = out.exists(), out / ".partial"
+    with exclusive(out):
+        require_unused(out)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        try:
+            yield folder
+        except BaseException:
+            shutil.rmtree(folder if existed else out, ignore_errors=True)
+            raise
+        for entry in list(folder.iterdir()):
+            entry.rename(out / entry.name)
+        folder.rmdir()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="vtwm evaluate", description="Run controllers on the same environments and compare them."
+    )
+    add = parser.add_argument
+    add(
+        "controllers",
+        nargs="+",
+        metavar="CONTROLLER",
+        help=f"{', '.join(named.BUILT_IN)}, a policy's run folder, or NAME=RUN_A,RUN_B to average runs",
+    )
+    add("--out", type=Path, required=True, metavar="DIR", help="a new folder for the results")
+    add("--episodes", type=int, default=100, metavar="N", help="in each domain (default: 100)")
+    add(
+        "--domain",
+        nargs="+",
+        action="extend",
+        choices=DOMAINS,
+        metavar="NAME",
+        help=f"any of {', '.join(DOMAINS)} (default: the first four)",
+    )
+    add(
+        "--baseline", metavar="NAME", help="the controller that others are compared with (default: the first)"
+    )
+    add("--videos", type=int, default=1, metavar="N", help="environments to film in each domain (default: 1)")
+    add_episode_options(parser)
+    add = parser.add_argument_group("faults in the touch that controllers sense").add_argument
+    add("--touch-noise", type=float, default=0.0, metavar="NEWTONS", help="white noise's standard deviation")
+    add("--touch-delay", type=int, default=0, metavar="STEPS", help="lateness, in steps of 50 ms")
+    add(
+        "--touch-drift",
+        type=float,
+        default=0.0,
+        metavar="NEWTONS",
+        help="the final offset's standard deviation",
+    )
+    add(
+        "--sensor-errors",
+        type=Path,
+        metavar="CSV",
+        help="measured errors to replay: trajectory, frame, error",
+    )
+    return parser

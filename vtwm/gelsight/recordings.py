@@ -1,0 +1,148 @@
+"""Imports a folder of presses: a video or a folder of images each, with a force table."""
+
+import os
+import re
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from vtwm.episodes import clock
+from vtwm.episodes.schema import Episode
+from vtwm.episodes.store import Store, writing
+from vtwm.episodes.tables import key, read_table
+from vtwm.episodes.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES, image_files, natural, read_frames, read_image
+from vtwm.errors import InputError
+from vtwm.gelsight.labels import LabelOptions, read_labels
+from vtwm.gelsight.presses import press, shrink
+
+INDEX = "presses.csv"
+TRIAL = re.compile(r"[\W_]*((?<![a-z])(t|trial|take|press|run)[\W_]*)?\d+$", re.IGNORECASE)
+"""What ends `golf_ball_2` or `golf_ball__t=0`, and is no part of the object's name."""
+MAX_FRAMES = 100_000
+
+
+@dataclass(frozen=True)
+class Recording:
+    name: str
+    frames: Path
+    """A video, or a folder of images."""
+
+    @property
+    def stem(self) -> str:
+        return self.frames.name if self.frames.is_dir() else self.frames.stem
+
+    def companion(self, role: str, suffixes: tuple[str, ...]) -> Path | None:
+        """`NAME_role` beside the frames, or `role` in a folder that holds only this press."""
+        places = [self.frames.with_name(f"{self.stem}_{role}"), self.frames / role]
+        if self.stem in ("video", "images", "frames"):
+            places.append(self.frames.with_name(role))
+        if role == "forces":
+            places.append(self.frames.with_name(self.stem))
+        paths = (place.with_name(place.name + suffix) for place in places for suffix in suffixes)
+        return next((path for path in paths if path.is_file()), None)
+
+
+def _is_rest(name: str) -> bool:
+    return Path(name).stem.rpartition("_")[2] == "rest"
+
+
+def find_recordings(source: Path) -> list[Recording]:
+    found = []
+    for folder, inner, files in os.walk(source.resolve()):
+        inner[:] = [name for name in inner if not name.startswith((".", "__MACOSX"))]
+        videos = [Path(folder, f) for f in files if f.lower().endswith(VIDEO_SUFFIXES) and f[0] != "."]
+        has_frames = not videos and not inner and any(not _is_rest(p.name) for p in image_files(Path(folder)))
+        for frames in [Path(folder)] if has_frames else videos:
+            name = (frames if has_frames else frames.with_suffix("")).relative_to(source.resolve())
+            name = name.parent if name.name in ("video", "images", "frames") else name
+            found.append(Recording(name.as_posix() if name.name else source.resolve().name, frames))
+    if not found:
+        cause = "holds no videos and no folders of images" if source.is_dir() else "is not a folder"
+        raise InputError(f"{source} {cause}")
+    return sorted(found, key=lambda recording: natural(recording.name))
+
+
+def import_recordings(source: Path, out: Path, options: LabelOptions, fps: float | None = None) -> Store:
+    recordings = find_recordings(source)
+    names = [recording.name for recording in recordings]
+    if len(set(names)) < len(names):
+        raise InputError(f"{source} has two recordings named {max(names, key=names.count)}")
+    tags = _tags(source, names)
+    tables = {recording.name: _force_table(recording) for recording in recordings}
+    first = _read(recordings[0], tables[names[0]], tags[names[0]], options, fps)
+    recipe = {"importer": "gelsight", "folder": source.resolve().name, "presses": len(names), "fps": fps}
+    with writing(out, recipe | asdict(options), [first.force.shape[1] - 1]) as writer:
+        for recording, name in zip(recordings, names, strict=True):
+            if name not in writer:
+                writer.add(
+                    first if name == first.name else _read(recording, tables[name], tags[name], options, fps)
+                )
+        return writer.finish({})
+
+
+def _force_table(recording: Recording) -> Path:
+    if table := recording.companion("forces", (".csv", ".tsv", ".txt", ".pkl")):
+        return table
+    raise InputError(f"{recording.frames} has no force table; put {recording.stem}_forces.csv beside it")
+
+
+def _tags(source: Path, names: list[str]) -> dict[str, dict[str, str]]:
+    """Each press's `object` and `folder`, from its path, and then its row of presses.csv."""
+    tags = {
+        name: {
+            "object": TRIAL.sub("", Path(name).name) or Path(name).parent.name,
+            "folder": str(Path(name).parent),
+        }
+        for name in names
+    }
+    if (source / INDEX).is_file():
+        table = read_table(source / INDEX, ["press"])
+        columns = {key(column): table.text(column) for column in table.columns if column}
+        for row, name in enumerate(columns.pop("press")):
+            if name not in tags:
+                raise InputError(
+                    f"{table.path}, line {table.lines[row]}: there is no press {name!r}; one is {names[0]!r}"
+                )
+            tags[name] |= {tag: cells[row] for tag, cells in columns.items() if cells[row]}
+    return tags
+
+
+def _read(
+    recording: Recording, table: Path, tags: dict[str, str], options: LabelOptions, fps: float | None
+) -> Episode:
+    images, stamps = [], []
+    for frame in read_frames(recording.frames, fps):
+        if len(images) == MAX_FRAMES:
+            raise InputError(f"{recording.frames} is over the limit of {MAX_FRAMES} frames a press")
+        if not (recording.frames.is_dir() and _is_rest(frame.name)):
+            images.append(shrink(frame.image))
+            stamps.append(frame.time)
+    times = _frame_times(recording, stamps)
+    forces = read_labels(table, len(images), times, options)
+    labelled = np.isfinite(forces).all(1)
+    normal = forces[labelled, -1]
+    if np.quantile(normal, 0.1) < -0.1 - 3 * max(normal.max(), 0):
+        raise InputError(
+            f"{table}: the normal force is mostly negative, but compression must be positive; "
+            f"{'leave out' if options.negate else 'give'} --negate"
+        )
+    rest = recording.companion("rest", IMAGE_SUFFIXES)
+    reference = shrink(read_image(rest)) if rest else images[0]
+    return press(
+        recording.name, reference, np.stack(images), forces, tags, np.flatnonzero(~labelled).tolist()
+    )
+
+
+def _frame_times(recording: Recording, stamps: list[float | None]) -> np.ndarray | None:
+    """(frames,) s, from the press's table of times, or else the frames' own `stamps`."""
+    if path := recording.companion("times", (".csv",)):
+        table = read_table(path)
+        times = clock.read_times(table, clock.time_column(table) or "time")
+        if len(times) != len(stamps):
+            raise InputError(f"{path} has {len(times)} times for {len(stamps)} frames")
+        return times
+    if None in stamps:
+        return None
+    clock.check_times(np.array(stamps), f"{recording.frames}: its clock")
+    return np.array(stamps)

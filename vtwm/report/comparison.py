@@ -1,0 +1,55 @@
+"""Runs compared as means over their seeds."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from vtwm.report.results import Cell, Results, Table
+
+HEADLINES = re.compile(
+    r"test\w*/(force_ratio|peak_ratio|mae|success|grip_force)|test(_id)?/peak_margin|executed/(success|grip_force|lifted|violated)"
+)
+"""The metrics of a run that a comparison shows."""
+
+Groups = Mapping[str, Sequence[Mapping[str, float]]]
+"""For each setting, its seeds' metrics."""
+
+
+def compare(title: str, groups: Groups, metric: str | None = None, maximise: bool = False) -> Results:
+    """Means and standard deviations over seeds, with the settings ranked by `metric`."""
+    present = list(dict.fromkeys(name for runs in groups.values() for run in runs for name in run))
+    names = [name for name in present if name == metric] + [
+        n for n in present if n != metric and HEADLINES.fullmatch(n)
+    ]
+    values = {
+        (s, name): [run[name] for run in runs if name in run] for s, runs in groups.items() for name in names
+    }
+    settings = list(groups)
+    if metric in names:
+        settings.sort(
+            key=lambda s: (
+                np.mean(values[s, metric]) * (-1 if maximise else 1) if values[s, metric] else np.inf
+            )
+        )
+    rows: list[list[Cell]] = [
+        [s, len(groups[s]), *(_spread(values[s, name]) for name in names)] for s in settings
+    ]
+    results = Results(tables={"comparison": Table(title, ["setting", "seeds", *names], rows)})
+    results.metrics = {f"{s}/{name}": float(np.mean(found)) for (s, name), found in values.items() if found}
+    if names:
+        figure = Figure(figsize=(8, 1.2 + 0.35 * len(settings)), layout="constrained")
+        axis = figure.subplots()
+        for row, setting in enumerate(settings):
+            axis.plot(values[setting, names[0]], [row] * len(values[setting, names[0]]), "o", alpha=0.7)
+        axis.set_yticks(range(len(settings)), settings, parse_math=False)
+        axis.set(xlabel=f"{names[0]}, a dot a seed", ylim=(len(settings) - 0.5, -0.5))
+        results.figures["comparison"] = figure
+    return results
+
+
+def _spread(values: list[float]) -> Cell:
+    if len(values) < 2 or not np.isfinite(values).all():
+        return float(np.mean(values)) if values else None
+    return f"{np.mean(values):.3f} ± {np.std(values, ddof=1):.3f}"
