@@ -4,12 +4,11 @@ import copy
 from dataclasses import replace
 
 import torch
-from einops import reduce
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from vtwm.world import hand
-from vtwm.world.paper import HISTORY, PaperNetwork
+from vtwm.world.paper import PaperNetwork
 from vtwm.world.residual import ResidualNetwork, squash
 from vtwm.world.types import HORIZON, History, Outcome, Prediction, Window
 
@@ -65,18 +64,19 @@ class PaperObjective(nn.Module):
 
     @torch.no_grad()
     def targets(self, network: PaperNetwork, window: Window) -> Tensor:
-        """(B, T, latent). A step at a time, which keeps each step's pixels in the cache."""
+        """(B, T, latent) of the future steps. The present needs no target."""
         past, true = window.history, window.outcome
-        whole = History(
-            torch.cat([past.force, true.force[:, 1:]], dim=1),
-            torch.cat([past.proprio, true.proprio[:, 1:]], dim=1),
-            torch.cat([past.action, window.actions], dim=1),
-            None
-            if past.image is None or true.image is None
-            else torch.cat([past.image, true.image[:, 1:]], dim=1),
+
+        def joined(before: Tensor, after: Tensor) -> Tensor:
+            return torch.cat([before[:, 1:], after], dim=1)
+
+        stretch = History(
+            joined(past.force, true.force[:, 1:]),
+            joined(past.proprio, true.proprio[:, 1:]),
+            joined(past.action, window.actions),
+            None if past.image is None or true.image is None else joined(past.image, true.image[:, 1:]),
         )
-        steps = range(1, window.actions.shape[1] + 1)
-        return torch.stack([self.target(whole[:, k : k + HISTORY], network.statistics) for k in steps], dim=1)
+        return self.target(stretch, network.statistics)
 
     @torch.no_grad()
     def after_step(self, network: PaperNetwork) -> None:
@@ -87,7 +87,7 @@ class PaperObjective(nn.Module):
 def thumbnails(images: Tensor) -> Tensor:
     """(..., 64, 64, 3) uint8 → (..., 16, 16, 3) from 0 to 1. Rows first, as those sums are contiguous."""
     rows = images.unflatten(-3, (16, 4)).sum(-3, dtype=torch.int16)
-    return reduce(rows.float(), "... (w x) c -> ... w c", "sum", x=4) / (16 * 255)
+    return torch.stack(rows.unflatten(-2, (16, 4)).unbind(-2)).sum(0, dtype=torch.int16) / (16 * 255)
 
 
 class ResidualObjective(nn.Module):

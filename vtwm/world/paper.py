@@ -10,6 +10,8 @@ from vtwm.world.types import History, Prediction, WindowShape
 
 HISTORY = 3
 LATENT = 128
+CACHED = 32
+"""Samples whose pixels a CPU takes at a time, so that they stay in its cache."""
 
 
 def mlp(*sizes: int) -> nn.Sequential:
@@ -38,13 +40,20 @@ class Vision(nn.Module):
         )
 
     def forward(self, frames: Tensor) -> Tensor:
-        """(B, 3, 64, 64, 3) uint8 → (B, 256)"""
-        # Channels last, with x / 255 − 0.5 folded into the unpadded first layer: one pass over the pixels.
-        pixels = torch.cat(frames.unbind(1), dim=-1).float().permute(0, 3, 1, 2)
-        weight, bias = self.first.weight, self.first.bias
-        return self.rest(
-            nn.functional.conv2d(pixels, weight / 255, bias - weight.sum((1, 2, 3)) / 2, stride=2)
-        )
+        """(B, H, 64, 64, 3) uint8 → (B, H − 2, 256), one row for every three frames in a row."""
+        # Sliding the first layer along time equals stacking frames as channels, and copies no frame.
+        # That layer is unpadded, so x / 255 − 0.5 folds into its weights.
+        weight = rearrange(self.first.weight, "o (t c) h w -> o c t h w", t=HISTORY)
+        bias = self.first.bias - weight.sum((1, 2, 3, 4)) / 2
+        pixels = rearrange(frames.float(), "b t h w c -> b c t h w")
+        maps = nn.functional.conv3d(pixels, weight / 255, bias, stride=(1, 2, 2))
+        channels_last = rearrange(maps, "b c t h w -> (b t) h w c").permute(0, 3, 1, 2)
+        return self.rest(channels_last).unflatten(0, (len(frames), maps.shape[2]))
+
+
+def stacked(values: Tensor) -> Tensor:
+    """(B, H, C) → (B, H − 2, 3C), one row for every three steps in a row."""
+    return rearrange(values.unfold(1, HISTORY, 1), "b t c past -> b t (past c)")
 
 
 class Encoder(nn.Module):
@@ -59,12 +68,14 @@ class Encoder(nn.Module):
         self.fusion = nn.Sequential(mlp(352, 256, LATENT), SimNorm(LATENT))
 
     def forward(self, history: History, statistics: Statistics) -> Tensor:
-        force = statistics.force.normalise(history.force) * self.uses_touch
-        parts = [
-            force.new_zeros(len(force), 256) if history.image is None else self.vision(history.image),
-            self.touch(force.flatten(1)),
-            self.proprio(statistics.proprio.normalise(history.proprio).flatten(1)),
-        ]
+        """(B, H − 2, 128), one latent for every three observations in a row."""
+        touch = self.touch(stacked(statistics.force.normalise(history.force) * self.uses_touch))
+        if history.image is None:
+            sight = touch.new_zeros(*touch.shape[:2], 256)
+        else:
+            chunks = history.image.split(CACHED) if history.image.is_cpu else [history.image]
+            sight = torch.cat([self.vision(frames) for frames in chunks])
+        parts = [sight, touch, self.proprio(stacked(statistics.proprio.normalise(history.proprio)))]
         return self.fusion(torch.cat(parts, dim=-1))
 
 
@@ -82,7 +93,7 @@ class PaperNetwork(Network):
         self.picture = mlp(LATENT, 256, 3 * 16 * 16)
 
     def encode(self, history: History) -> Tensor:
-        return self.encoder(history, self.statistics)
+        return self.encoder(history, self.statistics)[:, 0]
 
     def next(self, latent: Tensor, action: Tensor) -> Tensor:
         return self.dynamics(torch.cat([latent, action], dim=-1))
