@@ -10,6 +10,10 @@ from vtwm.control.scripted import TOUCH, mean_load, mean_normal, move_towards
 
 HEADROOM = 0.88
 """The largest share of the budget to aim at; transients need the rest."""
+CLEAR = 0.033
+"""m from the middle, beyond which a finger can close fast and still slow down before any object."""
+PALM = 0.028
+"""m of an object that fit between the fingertips and the palm, with room to spare."""
 
 
 @dataclass
@@ -17,87 +21,141 @@ class TunedFeedback:
     """Closes until both fingers touch, holds a constant force, and lifts smoothly once it has that force."""
 
     budget: float = task.BUDGET
-    force: float = 5.2
+    force: float = 5.1
     """N"""
-    closing: float = 0.3
-    """The gripper rate before contact. The impact grows with it, so a lower budget lowers it."""
+    closing: float = 0.25
+    """The gripper rate near the object. The impact grows with it, so a lower budget lowers it."""
     gain: float = 0.15
     """Gripper rate for each N of error."""
+    damping: float = 0.15
+    """Gripper rate against each N by which the force has just changed."""
     shift: float = 0.0
     """m by which the hand rises while the fingers close."""
-    height: float = 0.14
-    """m"""
-    lift_steps: float = 40.0
+    height: float = 0.18
+    """m. From any lower, the scripted lowering may begin with a jerk upwards."""
+    lift_steps: float = 50.0
 
     needs_camera = False
 
     def reset(self, batch_size: int) -> None:
-        self.firm = min(self.force, HEADROOM * self.budget)
+        self.limit = HEADROOM * self.budget
+        self.firm = min(self.force, self.limit)
+        self.last_normal = np.zeros(batch_size)
         self.lifting = np.zeros(batch_size)
         """Steps since each lift began."""
 
     def step(self, observation: Observation) -> np.ndarray:
-        hand, normal = observation.proprio[:, task.HAND_Z], mean_normal(observation)
-        if observation.step <= task.CONTROL_START:
-            self.start = hand
-            if observation.step < task.CONTROL_START:
-                return np.zeros((len(hand), 2))
-        touching = observation.force[:, task.NORMALS].min(axis=1) > TOUCH
+        hand = observation.proprio[:, task.HAND_Z]
+        if observation.step < task.CONTROL_START:
+            return np.zeros((len(hand), 2))
+        if observation.step == task.CONTROL_START:
+            # The approach ends at the object's middle, so the hand's height tells how tall the object is.
+            self.start = hand + self.shift + np.maximum(hand - task.TABLE_Z - PALM, 0)
+        return np.stack([self._vertical(observation), self._gripper_rate(observation)], axis=1)
+
+    def _vertical(self, observation: Observation) -> np.ndarray:
         # A motor too weak for the target force never reaches it, so the lift also has a deadline.
-        late = observation.step >= task.CONTROL_END - task.LIFT_OBSERVATIONS - self.lift_steps
-        self.lifting += (self.lifting > 0) | late | (touching & (normal > 0.95 * self.firm))
-        progress = (1 - np.cos(np.pi * np.minimum(self.lifting / self.lift_steps, 1))) / 2
-        vertical = move_towards(self.start + self.shift + self.height * progress, hand)
+        steps_left = np.array(task.CONTROL_END - task.LIFT_OBSERVATIONS - observation.step)
+        late = self._rise(steps_left) < 1.35 * task.LIFT_HEIGHT
+        self.lifting += (self.lifting > 0) | late | self._ready(observation)
+        return move_towards(self.start + self._rise(self.lifting), observation.proprio[:, task.HAND_Z])
 
-        closing = self.closing * min(1, self.budget / task.BUDGET)
-        rate = np.clip(
-            self.gain * (self.target(observation) - normal), -0.4, np.where(touching, 0.6, closing)
-        )
-        return np.stack([vertical, rate], axis=1)
+    def _gripper_rate(self, observation: Observation) -> np.ndarray:
+        normal = mean_normal(observation)
+        rate = self.gain * (self._target(observation) - normal) - self.damping * (normal - self.last_normal)
+        self.last_normal = normal
+        fastest = np.where(_touching(observation), 0.6, self.closing * min(1, self.budget / task.BUDGET))
+        far = np.abs(observation.proprio[:, task.FINGERS]).min(axis=1) > CLEAR
+        return np.where(far, 0.8, np.clip(rate, -0.4, fastest))
 
-    def target(self, observation: Observation) -> np.ndarray:
+    def _ready(self, observation: Observation) -> np.ndarray:
+        return _touching(observation) & (mean_normal(observation) > 0.9 * self.firm)
+
+    def _rise(self, steps: np.ndarray) -> np.ndarray:
+        """m, so many steps into the lift."""
+        return self.height * (1 - np.cos(np.pi * np.clip(steps / self.lift_steps, 0, 1))) / 2
+
+    def _target(self, observation: Observation) -> np.ndarray:
         """(B,) N"""
         return np.full(len(observation.force), self.firm)
 
 
 @dataclass
 class Reflex(TunedFeedback):
-    """Lifts off with the constant force, then eases to a multiple of the load, which each slip raises.
+    """Grips in proportion to the sensed load, by the friction that it felt, and harder after a slip.
 
+    It first slides its pads down the object, which the table holds still: shear over normal force is then
+    the friction. It lifts off with the constant force, and eases the grip just above the table.
     No sensor reports slip. It shows as a sudden fall in load, as the object begins to sink.
     """
 
-    ratio: float = 2.5
-    """Normal force over upward shear."""
-    floor: float = 0.6
+    force: float = 5.1
+    shift: float = 0.003
+    lift_steps: float = 40.0
+    slide: float = 0.06
+    """The downward command while it feels the friction."""
+    slide_force: float = 2.5
     """N"""
-    ease_after: float = 6.0
-    """Steps of lifting before the grip may ease."""
-    easing: float = 0.1
+    slide_steps: int = 5
+    hover: float = 0.012
+    """m by which it lifts off."""
+    pause: float = 10.0
+    """Steps from lift-off to the lift itself."""
+    margin: float = 1.05
+    """The grip is this multiple of load over friction, plus `extra`."""
+    extra: float = 0.1
+    """N"""
+    easing: float = 0.25
     """The largest share by which the target falls in a step."""
-    sensitivity: float = 0.05
+    sensitivity: float = 0.08
     """The share by which the load must fall under its running mean to count as a slip."""
-    reserve: float = 1.3
-    """After a slip, the ratio becomes this multiple of the one at which it happened."""
-    catch: float = 1.8
-    """While slipping, the target is this multiple of the present force, which stops the fall."""
+    reserve: float = 1.2
+    """Each step of slip divides the friction that it believes in by this."""
 
     def reset(self, batch_size: int) -> None:
         super().reset(batch_size)
         self.grip = np.full(batch_size, self.firm)
-        self.ratios = np.full(batch_size, self.ratio)
+        self.held = np.zeros(batch_size)
+        """Steps since both fingers took hold."""
+        self.friction = np.full(batch_size, 0.1)
         self.weight = np.zeros(batch_size)
         """N on each finger: the running mean of the load."""
 
-    def target(self, observation: Observation) -> np.ndarray:
-        load, normal = np.maximum(mean_load(observation), 1e-3), mean_normal(observation)
-        easing = self.lifting > self.ease_after
-        # A load under a quarter of the grip is too far from the friction limit of any object to be slipping.
-        slipping = easing & (load < (1 - self.sensitivity) * self.weight) & (load > normal / 4)
-        self.ratios = np.where(slipping, np.maximum(self.ratios, self.reserve * normal / load), self.ratios)
+    def _vertical(self, observation: Observation) -> np.ndarray:
+        normal = mean_normal(observation)
+        self.held += (self.held > 0) | (_touching(observation) & (normal > self._light() / 2))
+        # The pads need two steps to start sliding, and they bounce: a small normal force tells little.
+        felt = (self.held > 2) & (self.held <= self.slide_steps + 1) & (self.lifting == 0)
+        ratio = -mean_load(observation) / np.maximum(normal, self._light() / 2)
+        self.friction = np.where(felt, np.maximum(self.friction, ratio), self.friction)
+        self.start = np.where(felt, observation.proprio[:, task.HAND_Z], self.start)
+        lift = super()._vertical(observation)
+        return np.where((self.held > 0) & self._feeling(), -self.slide, lift)
+
+    def _ready(self, observation: Observation) -> np.ndarray:
+        return ~self._feeling() & super()._ready(observation)
+
+    def _rise(self, steps: np.ndarray) -> np.ndarray:
+        return self.hover * np.minimum(steps / 3, 1) + super()._rise(steps - self.pause)
+
+    def _target(self, observation: Observation) -> np.ndarray:
+        load, aloft = mean_load(observation), self.lifting > 4
+        # Far from the friction limit, a fall in load is the hand slowing down, or noise.
+        near_limit = load > 0.7 * self.friction * mean_normal(observation)
+        slipping = aloft & near_limit & (load < (1 - self.sensitivity) * self.weight)
+        self.friction /= np.where(slipping, self.reserve, 1)
         self.weight += np.where(slipping, 0.1, 0.5) * (load - self.weight)
-        wanted = np.maximum(self.ratios * np.maximum(self.weight, load), (1 - self.easing) * self.grip)
-        wanted = np.minimum(np.maximum(wanted, self.floor), self.firm)
-        catching = np.minimum(self.catch * normal, HEADROOM * self.budget)
-        self.grip = np.where(easing, np.maximum(wanted, slipping * catching), self.firm)
-        return self.grip
+        wanted = self.margin * np.maximum(self.weight, load) / self.friction + self.extra
+        least = np.where(aloft, (1 - self.easing) * self.grip, self.firm)
+        self.grip = np.clip(wanted, least, self.limit)
+        return np.where(self._feeling(), self._light(), self.grip)
+
+    def _feeling(self) -> np.ndarray:
+        return (self.held <= self.slide_steps) & (self.lifting == 0)
+
+    def _light(self) -> float:
+        return min(self.slide_force, self.firm)
+
+
+def _touching(observation: Observation) -> np.ndarray:
+    return observation.force[:, task.NORMALS].min(axis=1) > TOUCH
