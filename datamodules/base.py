@@ -20,7 +20,7 @@ class EpisodeDataModule(LightningDataModule):
         split: SplitConfig | None = None,
         batch_size: int = 256,
         min_batches: int = 1,
-        memory_mb: float = 1024,
+        memory_mb: float = 1024.0,
     ) -> None:
         """Episodes, split by trajectory.
 
@@ -47,14 +47,15 @@ class EpisodeDataModule(LightningDataModule):
     def cutter(self, training: bool) -> Cutter:
         raise NotImplementedError
 
-    def batches(self, split: str, training: bool = False) -> Batches:
+    def batches(self, split: str, training: bool = False, store: Store | None = None) -> Batches:
+        """A split of the module's store, or the whole of another `store`."""
         cutter = self.cutter(training)
-        names = self.splits[split]
-        samples = sum(len(cutter.starts(self.store.entries[name].length)) for name in names)
+        store, names = (self.store, self.splits[split]) if store is None else (store, list(store.entries))
+        samples = sum(len(cutter.starts(store.entries[name].length)) for name in names)
         if samples == 0:
-            raise InputError(f"{self.store.root}: every episode of split {split} is too short for a sample")
+            raise InputError(f"{store.root}: every episode of split {split} is too short for a sample")
         return Batches(
-            self.store,
+            store,
             names,
             cutter,
             self.batch_size if training else max(self.batch_size, 256),

@@ -28,6 +28,13 @@ class Pack:
     ids: Tensor
     """(E,) each episode's place in its split."""
 
+    @classmethod
+    def of(cls, episodes: Sequence[dict[str, Tensor]]) -> "Pack":
+        """From what `Cutter.prepare` gives."""
+        length = torch.tensor([len(episode["force"]) for episode in episodes])
+        signals = {name: torch.cat([episode[name] for episode in episodes]) for name in episodes[0]}
+        return cls(signals, length.cumsum(0) - length, length, torch.arange(len(length)))
+
     def rows(self, episode: Tensor, steps: Tensor) -> Tensor:
         """The rows of `steps` (B, K) in `episode` (B,). Past either end of an episode, that end repeats."""
         return self.first[episode, None] + steps.clamp(min=0).minimum(self.length[episode, None] - 1)
@@ -52,6 +59,9 @@ class Cutter(Generic[B]):
         if "action" in signals:
             signals["action"] = torch.nn.functional.pad(signals["action"], (0, 0, 1, 0))
         return signals
+
+    def complete(self, pack: Pack) -> None:
+        """Add signals that are quicker to work out for many episodes at once."""
 
     def priority(self, pack: Pack, episode: Tensor, start: Tensor) -> Tensor | None:
         """How often to draw each sample in training, or None to take each once an epoch."""
@@ -143,6 +153,7 @@ class Batches(Generic[B]):
                     signals[name] = values.new_empty((int(length.sum()), *values.shape[1:]))
                 signals[name][row : row + len(values)] = values
         pack = Pack(signals, first, length, torch.from_numpy(group))
+        self.cutter.complete(pack)
         episode = torch.repeat_interleave(torch.from_numpy(self.counts[group]))
         start = torch.tensor([step for steps in length.tolist() for step in self.cutter.starts(steps)])
         return pack, episode, start, self.cutter.priority(pack, episode, start) if self.shuffle else None

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import vtwm
 from vtwm.control import task
 from vtwm.control.base import Controller
 from vtwm.control.explore import Explore
@@ -20,18 +19,33 @@ BUILT_IN: dict[str, Callable[[float], Controller]] = {
 }
 
 
+ASSISTED = {"assisted": False, "assisted-guard": True}
+"""Model-assisted feedback, without and with its guard. A colon and a world model's run follow the name."""
+NAMES = ", ".join([*BUILT_IN, "probe", *(f"{name}:WORLD_MODEL" for name in ASSISTED)])
+
+
 def controller(name: str, budget: float = task.BUDGET) -> Controller:
-    """A built-in controller for a force budget in N, or the policy in a run folder."""
+    """One of `NAMES` for a force budget in N, or the policy in a run folder."""
     if name in BUILT_IN:
         return BUILT_IN[name](budget)
-    if not name or not Path(name).is_dir():
-        raise InputError(f"controller {name!r} is neither a run folder nor one of {', '.join(BUILT_IN)}")
-    loaded = vtwm.load(name)
-    if not all(hasattr(loaded, member) for member in ("reset", "step", "needs_camera")):
-        raise InputError(f"{name} holds no controller; give a run folder of `vtwm policy fit`")
-    if hasattr(loaded, "budget"):
-        loaded.budget = budget
-    return loaded
+    kind, _, world = name.partition(":")
+    if name != "probe" and not (kind in ASSISTED and world) and not (name and Path(name).is_dir()):
+        raise InputError(f"controller {name!r} is neither a run folder nor one of {NAMES}")
+
+    # Here, as torch takes seconds to import and the controllers above do without it.
+    from vtwm.policy.base import Policy, PolicyController
+    from vtwm.policy.grip import GripPolicy
+
+    policy: Policy = GripPolicy()
+    if name != "probe":
+        from vtwm.policy.assisted import AssistedFeedback
+        from vtwm.runs import Run
+
+        if kind in ASSISTED and world:
+            policy = AssistedFeedback(Run.open(world, "wm").load().model, ASSISTED[kind], budget)
+        else:
+            policy = Run.open(name, "policy").load().policy
+    return PolicyController(policy, budget)
 
 
 def methods(arguments: Sequence[str], budget: float = task.BUDGET) -> dict[str, list[Controller]]:

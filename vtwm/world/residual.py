@@ -16,7 +16,7 @@ SIGHT = 16
 
 
 def squash(x: Tensor) -> Tensor:
-    """Like asinh, but quicker: linear near zero and logarithmic far from it, as changes span four orders of magnitude."""
+    """Linear near zero and logarithmic far from it, as changes span four orders of magnitude."""
     return (1.7 * x.abs()).log1p().copysign(x) / 2
 
 
@@ -99,6 +99,9 @@ class ResidualNetwork(Network):
     def encode(
         self, history: History, seeing: Tensor | None = None, mirrored: Tensor | None = None
     ) -> Tensor:
+        return self.encoder(self.features(history, seeing, mirrored))
+
+    def features(self, history: History, seeing: Tensor | None, mirrored: Tensor | None) -> Tensor:
         """Training marks the samples (B,) that keep their camera, and those that it mirrored.
 
         Being told of the mirror, the model is not misled by a hand that is not quite symmetric.
@@ -125,7 +128,7 @@ class ResidualNetwork(Network):
                 rows = slice(None) if seeing is None else seeing
                 sight[rows] = self.camera(history.image[rows, -1]).to(sight.dtype)
             parts.append(sight)
-        return self.encoder(torch.cat(parts, dim=-1))
+        return torch.cat(parts, dim=-1)
 
     def unroll(self, latent: Tensor, history: History, actions: Tensor) -> Prediction:
         states, _ = self.dynamics(self._actions(actions), latent[None].contiguous())
@@ -152,10 +155,15 @@ class ResidualNetwork(Network):
             least = statistics.force.low[self.normals].clamp(max=0)
             force[..., self.normals] = normal[:, 1:].maximum(least)
             peak = peak.maximum(force[..., self.normals])
+        peak_scale = 0.025 + 0.09 * peak_scale.clamp(max=5).exp()
+        if not self.training:
+            # One score covers a whole episode, so the rare surprise in a firm grip would set the margin
+            # everywhere. A floor that grows with the grip, and a flatter profile, keep it from that.
+            peak_scale = (peak_scale + 0.08 * (peak.clamp(min=0) / unit).sqrt()) ** 0.75
         return Prediction(
             force=force,
             peak=peak,
-            peak_scale=unit * (0.025 + 0.09 * peak_scale.clamp(max=5).exp()),
+            peak_scale=unit * peak_scale,
             height=statistics.height.restore(height),
             height_scale=statistics.height.std * (0.02 + 0.1 * height_scale.clamp(max=5).exp()),
             support=support,

@@ -1,0 +1,10 @@
+# The study's actor-critic with robosuite's own reward.
+method: actor-critic
+trainer:
+  max_epochs: 5
+  check_val_every_n_epoch: 5
+  gradient_clip_val: null
+data:
+  updates: 500
+model:
+  reward: native

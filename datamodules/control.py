@@ -1,0 +1,116 @@
+"""Windows for training controllers, from recordings and from episodes that training itself executed."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vtwm.control import task
+from vtwm.datamodules.base import EpisodeDataModule
+from vtwm.datamodules.batches import Batches, Pack
+from vtwm.datamodules.splits import names_of_tests
+from vtwm.datamodules.windows import WindowCutter
+from vtwm.episodes.schema import Layout
+from vtwm.episodes.store import Store
+from vtwm.errors import InputError
+from vtwm.world import hand
+from vtwm.world.types import Window, WindowShape
+
+
+@dataclass
+class Start(Window):
+    state: Tensor | None = None
+    """(B, S) what the policy makes of the episode so far."""
+
+
+class StartCutter(WindowCutter):
+    """Windows at the given steps, each with a state that is worked out once."""
+
+    def __init__(
+        self, layout: Layout, shape: WindowShape, steps: range, states: Callable[[Pack], Tensor] | None = None
+    ) -> None:
+        """`states` gives (rows, S) for a pack. It has seen the camera, which then need not be kept."""
+        super().__init__(layout, shape, steps.step)
+        self.steps, self.states = steps, states
+
+    def starts(self, length: int) -> range:
+        return range(self.steps.start, min(self.steps.stop, length - 1), self.steps.step)
+
+    def complete(self, pack: Pack) -> None:
+        if self.states:
+            pack.signals["state"] = self.states(pack)
+            pack.signals.pop("image", None)
+
+    def cut(self, pack: Pack, episode: Tensor, start: Tensor, weight: Tensor) -> Start:
+        state = pack.signals["state"][pack.first[episode] + start] if self.states else None
+        return Start(**vars(super().cut(pack, episode, start, weight)), state=state)
+
+
+class Updates:
+    """An epoch of a fixed number of batches, each from a source drawn by its share."""
+
+    def __init__(self, count: int, sources: Callable[[], dict[Batches, float]]) -> None:
+        self.count, self.sources = count, sources
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[Start]:
+        sources = self.sources()
+        streams = [itertools.chain.from_iterable(itertools.repeat(batches)) for batches in sources]
+        for index in torch.multinomial(torch.tensor(list(sources.values())), self.count, replacement=True):
+            yield next(streams[index])
+
+
+class ControlDataModule(EpisodeDataModule):
+    def __init__(
+        self, root: str | None = None, updates: int = 500, recorded_share: float = 0.15, **kwargs: Any
+    ) -> None:
+        """The samples that the trainer's policy asks for.
+
+        Args:
+            root: The recordings; by default those that the world model was trained on.
+            updates: Batches in an epoch.
+            recorded_share: Of the batches, those from the recordings, once there are executed episodes too.
+        """
+        if updates < 1 or not 0 <= recorded_share < 1:
+            raise InputError("data.updates must be at least 1, and data.recorded_share from 0 to under 1")
+        super().__init__(root=str(root), **kwargs)
+        if not hand.is_standard(self.layout):
+            raise InputError(
+                f"policies need six force, nine proprioception and seven action channels, and {root} has "
+                + ", ".join(str(self.layout.width(signal)) for signal in ("force", "proprio", "action"))
+            )
+        if min(entry.length for entry in self.store.entries.values()) <= task.CONTROL_START + 1:
+            raise InputError(
+                f"{root} has episodes that end before step {task.CONTROL_START}, where control begins"
+            )
+        self.updates, self.recorded_share = updates, recorded_share
+        self.executed: list[Store] = []
+        """Further training episodes, which a callback may add between epochs."""
+        self._training: dict[Store, Batches] = {}
+
+    def cutter(self, training: bool) -> StartCutter:
+        assert self.trainer is not None, "the policy says what a sample is"
+        module: Any = self.trainer.lightning_module
+        return module.cutter(training)
+
+    def _sources(self) -> dict[Batches, float]:
+        episodes = sum(map(len, self.executed))
+        shares = {store: (1 - self.recorded_share) * len(store) / episodes for store in self.executed}
+        if self.recorded_share or not shares:
+            shares[self.store] = self.recorded_share if shares else 1.0
+        for store in shares:
+            if store not in self._training:
+                self._training[store] = self.batches("train", training=True, store=store)
+        return {self._training[store]: share for store, share in shares.items()}
+
+    def train_dataloader(self) -> Updates:
+        return Updates(self.updates, self._sources)
+
+    @property
+    def test_splits(self) -> list[str]:
+        return names_of_tests(self.splits)

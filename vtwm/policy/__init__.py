@@ -1,0 +1,1 @@
+"""Learned controllers: their networks, LightningModules and runtime. Nothing here imports a simulator."""
