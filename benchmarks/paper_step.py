@@ -142,8 +142,8 @@ def main() -> None:
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     with tempfile.TemporaryDirectory() as folder:
-        # These make whole batches, so both ways take the same number of windows a step.
-        store = collect(Path(folder) / "store", Recipe(episodes=BATCH))
+        # 13 episodes of 49 windows: the preset shares them among ten batches, most of 64.
+        store = collect(Path(folder) / "store", Recipe(episodes=13))
         preset = paper_model(store)
         usual = copy.deepcopy(preset)
         ours, theirs = both_losses(preset, store)

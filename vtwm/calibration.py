@@ -62,7 +62,9 @@ class Calibration:
         saved = read_json(path)
         try:
             calibration = cls(saved["alpha"], saved["shares"], saved["scores"], saved["model"])
-        except (KeyError, TypeError) as error:
+            for name in calibration.shares:
+                calibration.margin(name)
+        except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged: {error!r}") from None
         if calibration.model != model:
             raise InputError(f"{path} was made for another model than this run's checkpoint")

@@ -5,19 +5,22 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import yaml
 from filelock import FileLock, Timeout
 
 from vtwm.errors import InputError
 
+PARTIAL = ".partial-"
+"""Begins the name of a file that is still being written."""
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path with the same suffix, and move it to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    scratch = path.with_name(f"{PARTIAL}{os.getpid()}-{path.name}")
     try:
         yield scratch
         scratch.replace(path)
@@ -45,9 +48,24 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} is not valid JSON: {error}") from None
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        """PyYAML would keep the last of two equal keys, and so silently drop a whole section."""
+        keys = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in keys[:index]:
+                raise yaml.YAMLError(f"{key.value} is given again on line {key.start_mark.line + 1}")
+        return super().construct_mapping(node, deep)
+
+
+class _TextLoader(_Loader):
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+
+
+def read_yaml(path: Path, as_text: bool = False) -> dict[str, Any]:
+    """`as_text` leaves every value as it was typed, where YAML would make 7 of `007`."""
     try:
-        value = yaml.safe_load(path.read_bytes())
+        value = yaml.load(path.read_bytes(), _TextLoader if as_text else _Loader)
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(value, dict):

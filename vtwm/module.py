@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 from lightning import LightningModule
+from lightning.pytorch.plugins import Precision
 
 from vtwm.episodes.schema import Layout
 from vtwm.errors import InputError
 from vtwm.report.results import Results
+from vtwm.scaling import ChannelStatistics
 
 
 class RunModule(LightningModule):
@@ -58,6 +60,21 @@ class RunModule(LightningModule):
     def on_before_backward(self, loss: torch.Tensor) -> None:
         if not loss.isfinite():
             raise InputError(f"the loss is not finite at step {self.global_step}; try a lower learning rate")
+
+    def configure_gradient_clipping(
+        self, optimizer: Any, gradient_clip_val: Any = None, gradient_clip_algorithm: Any = None
+    ) -> None:
+        # Mixed precision refuses to clip for a fused optimizer, in case of loss scaling. A CPU has none.
+        precision = Precision() if self.device.type == "cpu" else self.trainer.precision_plugin
+        precision.clip_gradients(optimizer, gradient_clip_val or 0, gradient_clip_algorithm or "norm")
+
+    def training_statistics(self) -> dict[str, dict[str, list[float]]]:
+        """Each `ChannelStatistics` of the model, under its name in the checkpoint."""
+        return {
+            name: {fact: values.tolist() for fact, values in part.named_buffers()}
+            for name, part in self.named_modules()
+            if isinstance(part, ChannelStatistics)
+        }
 
     def on_test_start(self) -> None:
         self.results = Results()

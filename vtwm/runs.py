@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import pickle
+import textwrap
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,7 +17,7 @@ FORMAT = "vtwm-run"
 VERSION = 1
 LOADERS = {
     "wm": "vtwm.world.forecaster",
-    "policy": "vtwm.control.learned",
+    "policy": "vtwm.policy.runtime",
     "gelsight": "vtwm.gelsight.estimator",
 }
 """For each kind of run, the module whose `load(run)` gives the object that users call."""
@@ -32,6 +33,7 @@ class Run:
         self.marker = self.root / "run.json"
         self.config = self.root / "config.yaml"
         self.splits = self.root / "splits.json"
+        self.statistics = self.root / "statistics.json"
         self.calibration = self.root / "calibration.json"
         self.metrics = self.root / "metrics.json"
         self.figures = self.root / "figures"
@@ -53,10 +55,11 @@ class Run:
 
     def _state(self) -> dict[str, Any]:
         state = read_json(self.marker)
-        if not isinstance(state, dict) or state.get("format") != FORMAT or state.get("kind") not in LOADERS:
+        state = state if isinstance(state, dict) and state.get("format") == FORMAT else {}
+        if isinstance(version := state.get("version"), int) and version > VERSION:
+            raise InputError(f"{self.root} has run format {version}; upgrade vtwm to read it")
+        if str(state.get("kind")) not in LOADERS or "finished" not in state:
             raise InputError(f"{self.marker} does not describe a vtwm run")
-        if state["version"] > VERSION:
-            raise InputError(f"{self.root} has run format {state['version']}; upgrade vtwm to read it")
         return state
 
     @property
@@ -83,9 +86,9 @@ class Run:
         checkpoint = read_checkpoint(path)
         try:
             module = cls(**checkpoint["hyper_parameters"])
-            module.load_state_dict(checkpoint["state_dict"])
-        except (KeyError, TypeError, RuntimeError) as error:
+        except (KeyError, TypeError) as error:
             raise InputError(f"{path} does not hold a {cls.__name__}: {error}") from None
+        load_weights(module, checkpoint, path)
         return module.eval().requires_grad_(False)
 
     def load(self) -> Any:
@@ -101,6 +104,14 @@ def read_checkpoint(path: Path | str) -> dict[str, Any]:
         raise InputError(
             f"the checkpoint {path} is damaged, or holds more than weights and settings"
         ) from None
+
+
+def load_weights(module: nn.Module, checkpoint: dict[str, Any], path: Path | str) -> None:
+    try:
+        module.load_state_dict(checkpoint["state_dict"])
+    except (KeyError, TypeError, RuntimeError) as error:
+        cause = textwrap.shorten(str(error), 240)
+        raise InputError(f"the checkpoint {path} is of another model: {cause}") from None
 
 
 def digest(module: nn.Module) -> str:

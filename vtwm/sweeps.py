@@ -10,6 +10,7 @@ import numpy as np
 
 from vtwm.errors import InputError
 from vtwm.files import read_yaml
+from vtwm.runs import LOADERS
 
 MAX_TRIALS = 10_000
 SEED = "seed_everything"
@@ -26,6 +27,7 @@ KEYS = (
     "run_cap",
     "early_terminate",
 )
+PARAMETER_KEYS = ("value", "values", "probabilities", "distribution", "min", "max", "mu", "sigma", "q")
 
 Trial = dict[str, Any]
 """Option names and their values."""
@@ -55,8 +57,10 @@ class Sweep:
         # Only vtwm's own commands are run, in this process: a sweep file cannot start another program.
         command = spec.get("command") or []
         words = command.split() if isinstance(command, str) else [str(word) for word in command]
-        words = words[words.index("vtwm") + 1 :] if "vtwm" in words else []
-        if words[1:2] != ["fit"]:
+        words = [str(spec.get("program")) if word == "${program}" else word for word in words]
+        programs = [Path(word).name for word in words]
+        words = words[programs.index("vtwm") + 1 :] if "vtwm" in programs else []
+        if words[1:2] != ["fit"] or words[0] not in LOADERS:
             raise InputError(f"{path}: command must be a vtwm fit, as in [vtwm, wm, fit, '${{args}}']")
         parameters, metric, cap = spec.get("parameters"), spec.get("metric") or {}, spec.get("run_cap")
         if not isinstance(metric, dict) or not isinstance(cap, int | None):
@@ -65,15 +69,17 @@ class Sweep:
             )
         if not parameters or not isinstance(parameters, dict):
             raise InputError(f"{path} has no parameters")
-        for name, parameter in parameters.items():
-            if not isinstance(parameter, dict) or not isinstance(parameter.get("values", []), list):
-                raise InputError(
-                    f"{path}: parameter {name} needs `value`, a list of `values`, or a distribution"
-                )
-        words = [word for word in words if not word.startswith("${args")]
-        maximise = str(metric.get("goal")).lower() == "maximize"
+        goal = str(metric.get("goal", "minimize")).lower()
+        if goal not in ("minimize", "maximize"):
+            raise InputError(f"{path}: the metric's goal must be minimize or maximize, not {goal}")
         return cls(
-            str(spec.get("name", path.stem)), method, words, parameters, metric.get("name"), maximise, cap
+            name=str(spec.get("name") or path.stem),
+            method=method,
+            command=[word for word in words if not word.startswith("${args")],
+            parameters=_dotted(parameters, path),
+            metric=metric.get("name"),
+            maximise=goal == "maximize",
+            run_cap=cap,
         )
 
     def trials(self, count: int | None = None, seed: int = 0) -> list[Trial]:
@@ -98,11 +104,26 @@ class Sweep:
         ]
 
 
+def _dotted(parameters: dict[str, Any], path: Path, prefix: str = "") -> dict[str, dict[str, Any]]:
+    """Checked parameters under dotted names, whether the file nests them or not."""
+    found = {}
+    for key, parameter in parameters.items():
+        name = f"{prefix}{key}"
+        if not isinstance(parameter, dict) or not isinstance(parameter.get("values", []), list):
+            raise InputError(f"{path}: parameter {name} needs `value`, a list of `values`, or a distribution")
+        if isinstance(parameter.get("parameters"), dict):
+            found |= _dotted(parameter["parameters"], path, f"{name}.")
+        elif unknown := [word for word in parameter if word not in PARAMETER_KEYS]:
+            raise InputError(f"{path}: parameter {name} has the unknown key {unknown[0]!r}")
+        else:
+            found[name] = parameter
+    return found
+
+
 def arguments(trial: Trial) -> list[str]:
     """As W&B's agent spells `${args}`, but with presets first, so that the other values override them."""
-    return [
-        f"--{name}={value}" for name, value in sorted(trial.items(), key=lambda item: item[0] != "config")
-    ]
+    names = sorted(trial, key=lambda name: name != "config")
+    return [f"--{name}={'null' if trial[name] is None else trial[name]}" for name in names]
 
 
 def _values(name: str, parameter: dict[str, Any]) -> Any:
@@ -110,14 +131,17 @@ def _values(name: str, parameter: dict[str, Any]) -> Any:
         return [parameter["value"]]
     if parameter.get("values"):
         return parameter["values"]
-    if _distribution(parameter) == "int_uniform":
-        return range(int(parameter["min"]), int(parameter["max"]) + 1)
-    raise InputError(f"parameter {name} of a grid sweep needs `value` or `values`")
+    if _distribution(parameter) == "int_uniform" and _whole(parameter):
+        return range(parameter["min"], parameter["max"] + 1)
+    raise InputError(f"parameter {name} needs `value`, `values`, or whole numbers as `min` and `max`")
+
+
+def _whole(parameter: dict[str, Any]) -> bool:
+    return all(isinstance(parameter.get(end), int) for end in ("min", "max"))
 
 
 def _distribution(parameter: dict[str, Any]) -> str:
-    whole = all(isinstance(parameter.get(end), int) for end in ("min", "max"))
-    return parameter.get("distribution", "int_uniform" if whole else "uniform")
+    return parameter.get("distribution", "int_uniform" if _whole(parameter) else "uniform")
 
 
 def _draw(name: str, parameter: dict[str, Any], rng: np.random.Generator) -> Any:
@@ -137,5 +161,5 @@ def _draw(name: str, parameter: dict[str, Any], rng: np.random.Generator) -> Any
         value = math.exp(value) if plain.startswith("log_") else value
         step = parameter.get("q", 1)
         return round(value / float(step)) * step if kind.startswith("q_") else value
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, TypeError, ValueError, ArithmeticError) as error:
         raise InputError(f"parameter {name} has no usable distribution: {error!r}") from None

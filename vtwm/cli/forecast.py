@@ -39,6 +39,6 @@ def main(argv: list[str]) -> None:
         print(shortfall)
     if unfamiliar := len(set(arrays["episode"][~arrays["trusted"]])):
         print(
-            f"{unfamiliar} of {episodes} episodes have windows unlike the calibration data, marked in `trusted`; "
-            f"chance alone marks {forecaster.calibration.alpha / 2:.0%}."
+            f"{unfamiliar} of {episodes} episodes have windows unlike the calibration data, "
+            f"marked in `trusted`; chance alone marks {forecaster.calibration.alpha / 2:.0%}."
         )

@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from vtwm.errors import InputError
-from vtwm.files import atomic, exclusive, read_json, require_unused, write_bytes, write_json
+from vtwm.files import PARTIAL, atomic, exclusive, read_json, require_unused, write_bytes, write_json
 from vtwm.report.tracking import flatten
 from vtwm.runs import Run
 
@@ -25,33 +25,54 @@ def essential(config: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in flatten(config).items() if not key.startswith(INCIDENTAL)}
 
 
-def _obstacle(run: Run, config: dict[str, Any], splits: dict[str, Any]) -> str | None:
+def _extends(run: Run, config: dict[str, Any]) -> bool:
+    """Naming one of a run's own checkpoints asks to train it further, perhaps with other settings."""
+    return bool(config["ckpt_path"]) and run.root.resolve() in Path(config["ckpt_path"]).resolve().parents
+
+
+def _obstacle(run: Run, kind: str, config: dict[str, Any], splits: dict[str, Any]) -> str | None:
     """Why `run` cannot be continued with these settings and episodes, if it cannot."""
-    if run.finished:
-        return "holds a finished run"
-    saved, given = essential(run.settings()), essential(config)
-    for key in sorted(saved.keys() | given.keys()):
-        if saved.get(key) != given.get(key):
-            return f"holds an unfinished run with {key}={saved.get(key)}, not {given.get(key)}"
-    return None if read_json(run.splits) == splits else "holds an unfinished run on other episodes"
+    if run.kind != kind:
+        return f"holds a {run.kind} run"
+    if not _extends(run, config):
+        if run.finished:
+            return "holds a finished run"
+        if not run.splits.exists():  # killed while it was being set up
+            return None
+        saved, given = essential(run.settings()), essential(config)
+        for key in sorted(saved.keys() | given.keys()):
+            if saved.get(key) != given.get(key):
+                return f"holds an unfinished run with {key}={saved.get(key)}, not {given.get(key)}"
+    return None if read_json(run.splits) == splits else "holds a run on other episodes"
 
 
 def _choose(kind: str, config: dict[str, Any], splits: dict[str, Any], locks: ExitStack) -> Run:
     if config["run_dir"] is None:
         for marker in sorted((RUNS / kind).glob("[0-9]*/run.json"), reverse=True):
+            run = Run(marker.parent)
             with suppress(InputError, OSError):  # damaged, or another process has it
-                if not _obstacle(run := Run(marker.parent), config, splits):
+                if not run.finished and not _obstacle(run, kind, config, splits):
                     locks.enter_context(exclusive(run.root))
+                    print(f"Continuing the interrupted run {run.root}.")
                     return run
     run = Run(config["run_dir"] or RUNS / kind / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
-    # Naming one of the run's own checkpoints asks to train it further.
-    extends = config["ckpt_path"] and run.root.resolve() in Path(config["ckpt_path"]).resolve().parents
     if not run.marker.is_file():
         require_unused(run.root)
-    elif not extends and (obstacle := _obstacle(run, config, splits)):
-        raise InputError(f"{run.root} {obstacle}; choose another --run_dir or remove it")
     locks.enter_context(exclusive(run.root))
+    if run.marker.is_file() and (obstacle := _obstacle(run, kind, config, splits)):
+        raise InputError(f"{run.root} {obstacle}; choose another --run_dir or remove it")
     return run
+
+
+def _discard(run: Run) -> None:
+    """Remove a run that has learned nothing. Hidden files may be the user's, so they keep their folder."""
+    for entry in run.root.iterdir():
+        if entry.is_dir() and not entry.name.startswith("."):
+            shutil.rmtree(entry, ignore_errors=True)
+        elif entry.name == ".lock" or not entry.name.startswith("."):
+            entry.unlink()
+    with suppress(OSError):
+        run.root.rmdir()
 
 
 @contextmanager
@@ -60,17 +81,26 @@ def claim(kind: str, config: dict[str, Any], splits: dict[str, Any]) -> Iterator
     with ExitStack() as locks:
         run = _choose(kind, config, splits, locks)
         new = not run.marker.exists()
+        earlier = (run.best.read_bytes(), run.config.read_bytes()) if run.finished else None
+        for leftover in list(run.root.rglob(f"{PARTIAL}*")):
+            leftover.unlink()
         try:
+            run.mark(kind, finished=False)
             saved = config | {"run_dir": None, "ckpt_path": None}  # so that `--config` on it starts anew
             write_bytes(run.config, yaml.safe_dump(saved, sort_keys=False).encode())
             write_json(run.splits, splits)
-            run.mark(kind, finished=False)
             yield run
         except (InputError, OSError):
             if new and not run.last.exists():
-                shutil.rmtree(run.root, ignore_errors=True)
+                _discard(run)
+            elif (
+                earlier and earlier[0] == run.best.read_bytes()
+            ):  # a failed extension: the results still hold
+                run.mark(kind, finished=True)
+                write_bytes(run.config, earlier[1])
             raise
         run.mark(kind, finished=True)
-    if config["run_dir"] is None:
+    # A sweep's trials include deliberately poor models, which must not become the latest.
+    if config["run_dir"] is None and "WANDB_SWEEP_ID" not in os.environ:
         with atomic(RUNS / kind / "latest") as link:
-            link.symlink_to(os.path.relpath(run.root, link.parent), target_is_directory=True)
+            link.symlink_to(run.root.name, target_is_directory=True)

@@ -31,8 +31,14 @@ def main(argv: list[str]) -> None:
     add_cluster_options(parser)
     args, overrides = parser.parse_known_args(argv)
     sweep = Sweep.read(conf.find(args.file))
-    trials = {_slug(_label(trial), trial): trial for trial in sweep.trials(args.count, args.seed)}
+    if args.seed < 0:
+        raise InputError(f"--seed must be at least 0, not {args.seed}")
+    drawn = sweep.trials(args.count, args.seed)
+    trials = {_slug(_label(trial), sorted(trial.items())): trial for trial in drawn}
+    labels = {name: _label({k: v for k, v in trial.items() if k != SEED}) for name, trial in trials.items()}
     command = sweep.command + overrides
+    if any(word.startswith("--run_dir") for word in command + arguments(drawn[0])):
+        raise InputError("each trial gets a run folder of its own: use --out, not --run_dir")
     out = args.out or Path("runs", "sweeps", _slug(sweep.name, command))
     record = out / "sweep.json"
     if not record.exists():
@@ -46,15 +52,15 @@ def main(argv: list[str]) -> None:
         print(f"{len(trials) - len(waiting)} of {len(trials)} trials are already finished.")
         commands = []
         for name in waiting:
-            naming = [f"--run_dir={out / name}", f"--wandb.group={sweep.name} {_label(trials[name])}".strip()]
+            naming = [f"--run_dir={out / name}", f"--wandb.group={sweep.name} {labels[name]}".strip()]
             commands.append(sweep.command + naming + _ordered(arguments(trials[name]), overrides))
         failed = [
             name for name, ok in zip(waiting, run_jobs(commands, args, out / "logs"), strict=True) if not ok
         ]
         groups: dict[str, list[dict[str, float]]] = {}
-        for name, trial in trials.items():
+        for name in trials:
             if name not in failed:
-                groups.setdefault(_label(trial) or "default", []).append(read_json(Run(out / name).metrics))
+                groups.setdefault(labels[name] or "default", []).append(read_json(Run(out / name).metrics))
         if groups:
             results = compare(
                 f"Sweep {sweep.name}: mean ± standard deviation over seeds",
@@ -71,7 +77,8 @@ def main(argv: list[str]) -> None:
         elif not any(out.glob("*/run.json")):
             record.unlink()  # nothing ran, so a corrected command may use the folder
     if failed:
-        raise InputError(f"{len(failed)} of {len(trials)} trials failed, the first being {failed[0]}")
+        where = f"; see {out / 'logs'}" if args.cluster else ""
+        raise InputError(f"{len(failed)} of {len(trials)} trials failed, the first being {failed[0]}{where}")
 
 
 def _ordered(trial: list[str], overrides: list[str]) -> list[str]:
@@ -81,11 +88,11 @@ def _ordered(trial: list[str], overrides: list[str]) -> list[str]:
 
 
 def _label(trial: Trial) -> str:
-    """The setting, without its seed."""
-    shown = {name.rpartition(".")[2]: value for name, value in trial.items() if name != SEED}
+    """The trial's values, each under as short a name as tells it from the others."""
+    ends = [name.rpartition(".")[2].replace(SEED, "seed") for name in trial]
     return " ".join(
-        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
-        for name, value in shown.items()
+        f"{end if ends.count(end) == 1 else name}={f'{value:g}' if isinstance(value, float) else value}"
+        for end, (name, value) in zip(ends, trial.items(), strict=True)
     )
 
 

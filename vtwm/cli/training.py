@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from lightning import Callback
 from lightning.pytorch.callbacks import TQDMProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import CSVLogger, WandbLogger
+from lightning.pytorch.plugins import Precision
 from lightning.pytorch.utilities import rank_zero_only
 
 from vtwm import conf
@@ -26,10 +28,10 @@ from vtwm.callbacks.wandb_media import WandbMedia
 from vtwm.cli.run_folders import claim, essential
 from vtwm.episodes.schema import Layout
 from vtwm.errors import InputError
-from vtwm.files import read_yaml
+from vtwm.files import read_json, read_yaml, write_json
 from vtwm.report.results import Results, Table
 from vtwm.report.tracking import Tracking, tracked
-from vtwm.runs import Run, read_checkpoint
+from vtwm.runs import Run, load_weights, read_checkpoint
 
 SHARED_RUN = "VTWM_RUN_DIR"
 """Tells the processes that Lightning starts which folder the first one chose."""
@@ -39,6 +41,7 @@ NOISE = (
     "Checkpoint directory .* exists and is not empty",
     "There is a wandb run already in progress",
     "The number of training batches",
+    ".*could not find the monitored key",
     ".*isinstance.treespec, LeafSpec.",
 )
 
@@ -60,6 +63,7 @@ class TrainingCLI(LightningCLI):
             warnings.filterwarnings("ignore", pattern)
         for library in ("lightning.pytorch", "lightning.fabric"):
             logging.getLogger(library).setLevel(logging.WARNING)
+        self.argv = argv
         defaults = {"default_config_files": [str(conf.find(f"{conf.FOLDER}/{self.kind}.yaml"))]}
         super().__init__(
             module,
@@ -90,11 +94,14 @@ class TrainingCLI(LightningCLI):
             if word in ("--config", "-c"):
                 words[i + 1] = str(conf.find(words[i + 1]))
                 read_yaml(Path(words[i + 1]))  # for its clearer message on a broken file
-        if words[:1] in (["validate"], ["test"]) and "--run_dir" in words[:-1]:
-            saved = Run.open(words[words.index("--run_dir") + 1], self.kind).settings()
-            # Not its trainer: that section can name classes to import.
-            kept = {key: value for key, value in saved.items() if key not in ("trainer", "ckpt_path")}
-            words[1:1] = ["--config", json.dumps(kept)]
+        if words[:1] in (["validate"], ["test"]):
+            if "--run_dir" in words[:-1]:
+                saved = Run.open(words[words.index("--run_dir") + 1], self.kind).settings()
+                # Not its trainer: that section can name classes to import.
+                kept = {key: value for key, value in saved.items() if key not in ("trainer", "ckpt_path")}
+                words[1:1] = ["--config", json.dumps(kept)]
+            elif not any(word.startswith(("-h", "--help", "--print_config")) for word in words):
+                raise InputError(f"{words[0]} needs --run_dir, the run to read")
         return words
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
@@ -109,15 +116,21 @@ class TrainingCLI(LightningCLI):
     def _parse_ckpt_path(self) -> None:
         """Settings come from the command and its configs alone; a checkpoint holds derived ones too."""
 
+    def _set_seed(self) -> None:
+        try:
+            super()._set_seed()
+        except ValueError as error:
+            raise InputError(f"seed_everything: {error}") from None
+
     def before_instantiate_classes(self) -> None:
         options = self.config[self.subcommand]
         options.data.root = str(Path(options.data.root).expanduser().resolve())
-        self.settings = yaml.safe_load(self._parser(self.subcommand).dump(options, skip_none=False))
+        self.settings = yaml.safe_load(self._parser(self.subcommand).dump(options, skip_unset=False))
 
     def instantiate_classes(self) -> None:
         """Everything but the trainer, which waits until the inputs are known to be good."""
         try:
-            self.config_init = self.parser.instantiate_classes(self.config)
+            self.config_init = self.parser.instantiate(self.config)
         except ValueError as error:
             raise error.__cause__ if isinstance(error.__cause__, InputError) else error from None
         self.datamodule, self.model = (
@@ -126,7 +139,11 @@ class TrainingCLI(LightningCLI):
         )
 
     def _run_subcommand(self, subcommand: str) -> None:
-        getattr(self, subcommand)()
+        try:
+            getattr(self, subcommand)()
+        except SystemExit:
+            # Lightning turns Ctrl-C and SIGTERM into a silent exit, the latter with the status of success.
+            raise KeyboardInterrupt from None
 
     def _build_trainer(self, callbacks: list[Callback], **options: Any) -> None:
         given = dict(self._get(self.config_init, "trainer"))
@@ -144,18 +161,44 @@ class TrainingCLI(LightningCLI):
             )
         except Exception as error:
             raise InputError(f"trainer: {error}") from None
+        self._check_trainer(str(given["strategy"]))
+
+    def callbacks(self, run: Run) -> list[Callback]:
+        """A command's own, for fitting or testing a run."""
+        return []
+
+    def _check_trainer(self, strategy: str) -> None:
+        """Refuse the trainer settings under which a run could not be calibrated and saved."""
+        trainer = self.trainer
+        if trainer.precision not in ("32-true", "bf16-mixed", "16-mixed"):
+            raise InputError("trainer.precision must be 32, bf16-mixed or 16-mixed")
+        if not trainer.limit_val_batches or not trainer.limit_test_batches:
+            raise InputError("trainer.limit_val_batches and trainer.limit_test_batches must not be 0")
+        if re.search("spawn|fork|notebook", strategy):
+            raise InputError("trainer.strategy must be ddp, whose first process keeps the results")
+        # Lightning starts the other processes by repeating this one's command line.
+        if trainer.world_size > 1 and sys.argv[-len(self.argv) :] != self.argv:
+            raise InputError("several trainer.devices need a command of their own; give a sweep --cluster")
 
     def fit(self) -> None:
+        if start := self.settings["ckpt_path"]:  # before the run folder changes
+            load_weights(self.model, checkpoint := read_checkpoint(start), start)
+            if (limit := self.settings["trainer"]["max_epochs"]) and 0 < limit <= checkpoint.get("epoch", 0):
+                raise InputError(f"{start} is already past trainer.max_epochs={limit}")
         with self._folder() as (run, loggers):
-            keeping = checkpoints(run, self.model.monitor)
             self._build_trainer(
-                [Stopwatch(), WandbMedia(), *keeping], logger=loggers, enable_checkpointing=True
+                [*self.callbacks(run), Stopwatch(), WandbMedia(), *checkpoints(run, self.model.monitor)],
+                logger=loggers,
+                enable_checkpointing=True,
+                default_root_dir=run.root,  # where SLURM's requeueing looks for a checkpoint
             )
-            resume = self.settings["ckpt_path"] or (run.last if run.last.exists() else None)
+            resume = start or (run.last if run.last.exists() else None)
             self.trainer.fit(self.model, self.datamodule, ckpt_path=resume)
             if not self.trainer.strategy.broadcast(run.best.exists()):  # stopped before any validation
                 self.trainer.save_checkpoint(run.best)
-            self.model.load_state_dict(read_checkpoint(run.best)["state_dict"])
+            load_weights(self.model, read_checkpoint(run.best), run.best)
+            # A loaded model computes in full precision, so that is what to calibrate.
+            self.trainer.strategy.precision_plugin = Precision()
             validation = self.trainer.validate(self.model, self.datamodule, verbose=False)
             self.trainer.test(self.model, self.datamodule, verbose=False)
             if not self.trainer.is_global_zero:
@@ -164,6 +207,7 @@ class TrainingCLI(LightningCLI):
             results.metrics |= validation[0]
             if self.calibrated:
                 self._get(self.config_init, "calibration").calibration.save(run.calibration)
+            write_json(run.statistics, self.model.training_statistics())
             figures = results.save(run.root)
         print(f"\n{results}\n", *(f"Figure: {path}" for path in figures), f"Run: {run.root}", sep="\n")
 
@@ -175,18 +219,21 @@ class TrainingCLI(LightningCLI):
                 raise InputError("processes that a cluster starts together need --run_dir")
             yield Run(root), [CSVLogger(root, name="curves", version=0)]
             return
-        entries = self.datamodule.store.entries
-        splits = {
-            split: {name: entries[name].fingerprint for name in names}
-            for split, names in self.datamodule.splits.items()
-        }
         with (
-            claim(self.kind, self.settings, splits) as run,
+            claim(self.kind, self.settings, self._splits()) as run,
             tracked(run.root, self.kind, self.settings, self._tracking()) as experiment,
         ):
             os.environ[SHARED_RUN] = str(run.root)
             experiment.define_metric("*", step_metric="trainer/global_step")
             yield run, [CSVLogger(run.root, name="curves"), WandbLogger(experiment=experiment)]
+
+    def _splits(self) -> dict[str, dict[str, str]]:
+        """Each split's episodes, with their fingerprints."""
+        entries = self.datamodule.store.entries
+        return {
+            split: {name: entries[name].fingerprint for name in names}
+            for split, names in self.datamodule.splits.items()
+        }
 
     def _tracking(self) -> Tracking:
         """Seeds of one setting share a group, so W&B's grouped charts show their mean and spread."""
@@ -198,12 +245,18 @@ class TrainingCLI(LightningCLI):
         return replace(tracking, group=group, name=tracking.name or f"{group}-seed{seed}")
 
     def _restore(self) -> None:
-        if self.settings["run_dir"] is None:
-            raise InputError(f"{self.subcommand} needs --run_dir, the run to read")
         run = Run.open(self.settings["run_dir"], self.kind)
         self.model = run.module(type(self.model), self.settings["ckpt_path"])
         self.model.check_layout(self.datamodule.layout, self.datamodule.store.root)
-        self._build_trainer([], logger=False, enable_checkpointing=False)
+        trained = set(read_json(run.splits)["train"].values())
+        for split, fingerprints in self._splits().items():
+            if split != "train" and (
+                seen := [name for name in fingerprints if fingerprints[name] in trained]
+            ):
+                raise InputError(
+                    f"{run.root} was trained on episode {seen[0]}, which is now in split {split}"
+                )
+        self._build_trainer(self.callbacks(run), logger=False, enable_checkpointing=False)
 
     def validate(self) -> None:
         self._restore()

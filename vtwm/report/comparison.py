@@ -38,6 +38,8 @@ def compare(title: str, groups: Groups, metric: str | None = None, maximise: boo
     ]
     results = Results(tables={"comparison": Table(title, ["setting", "seeds", *names], rows)})
     results.metrics = {f"{s}/{name}": float(np.mean(found)) for (s, name), found in values.items() if found}
+    if metric and metric not in names:
+        results.notes.append(f"No run has the metric {metric}, so the settings are not ranked.")
     if names:
         figure = Figure(figsize=(8, 1.2 + 0.35 * len(settings)), layout="constrained")
         axis = figure.subplots()

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import matplotlib.pyplot  # noqa: F401  wandb.Image uses it without importing it
 import wandb
 
+from vtwm.errors import InputError
 from vtwm.report.results import Results
 
 
@@ -42,22 +43,32 @@ def tracked(folder: Path, job: str, config: Mapping[str, Any], tracking: Trackin
     mode: Any = tracking.mode or os.environ.get("WANDB_MODE")
     if not mode and not wandb.login(prompt=False, verify=False):
         mode = "offline"
-    with wandb.init(
-        dir=folder,
-        project=tracking.project or os.environ.get("WANDB_PROJECT", "vtwm"),
-        entity=tracking.entity,
-        group=tracking.group,
-        name=tracking.name,
-        tags=tracking.tags or None,
-        job_type=job,
-        config=flatten(config),
-        mode=mode,
-        settings=wandb.Settings(console="off", quiet=True),
-    ) as run:
+    try:
+        run = wandb.init(
+            dir=folder,
+            project=tracking.project or os.environ.get("WANDB_PROJECT", "vtwm"),
+            entity=tracking.entity,
+            group=tracking.group,
+            name=tracking.name,
+            tags=tracking.tags or None,
+            job_type=job,
+            config=flatten(config),
+            mode=mode,
+            settings=wandb.Settings(console="off", quiet=True),
+        )
+    except (wandb.Error, ValueError) as error:
+        raise InputError(f"W&B: {error}; WANDB_MODE=offline keeps the logs on this machine") from None
+    status = 1
+    try:  # not `with run`, which prints a traceback for every error
         yield run
+        status = 0
+    finally:
+        run.finish(status)
 
 
 def log_results(run: wandb.Run, results: Results) -> None:
+    if run.disabled:  # spares drawing every figure for nobody
+        return
     tables = {
         f"tables/{name}": wandb.Table(
             list(table.columns), [list(row) for row in table.rows], allow_mixed_types=True

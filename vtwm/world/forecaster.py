@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -67,18 +68,22 @@ class Forecaster:
             force: (H, C) N.
             actions: (T, A) planned. A model of data with no actions forecasts five steps.
             proprio: (H, P).
-            past_actions: (H − 1, A), those between the observations.
+            past_actions: (H − 1, A), those between the observations. One observation needs none.
             image: (H, height, width, 3) uint8.
         """
         given = {"force": force, "proprio": proprio, "action": past_actions, "image": image}
-        episode = Episode("so far", **{s: np.array(v) for s, v in given.items() if v is not None})  # type: ignore[arg-type]
+        signals: dict[str, Any] = {s: _array(s, values) for s, values in given.items() if values is not None}
+        if signals["force"].shape[:1] == (1,) and not np.size(signals.get("action", ())):
+            signals["action"] = np.zeros((0, width)) if (width := self.layout.width("action")) else None
+        episode = Episode("so far", **signals)
         return self.after(episode, len(episode) - 1, actions)
 
     def after(self, episode: Episode, step: int, actions: ArrayLike | None) -> Forecast:
         """Forecast `actions` (T, A) from observation `step` of an episode, using nothing later."""
         if not 0 <= step < len(episode):
             raise InputError(f"episode {episode.name} has no observation {step}")
-        first = max(step - max(self.model.window.lags), 0)
+        # One more than the history, for the action that led to its oldest observation.
+        first = max(step - max(self.model.window.lags) - 1, 0)
         seen = {
             s: values[first : step + (s != "action")]
             for s, values in episode.signals().items()
@@ -88,22 +93,24 @@ class Forecaster:
         layout = replace(self.layout, shapes={s: values.shape[1:] for s, values in episode.signals().items()})
         self.model.check_layout(layout, "this call")
         width = self.layout.width("action")
-        planned = (
-            np.zeros((HORIZON, 0), np.float32) if actions is None else np.array(actions, dtype=np.float32)
-        )
+        planned = np.zeros((HORIZON, 0)) if actions is None else _array("actions", actions)
         if (
             planned.ndim != 2
+            or planned.dtype.kind not in "biuf"
             or planned.shape[1] != width
             or not 0 < len(planned) <= MAX_STEPS
             or not np.isfinite(planned).all()
         ):
-            raise InputError(f"actions must be finite and (1 to {MAX_STEPS}, {width}), not {planned.shape}")
+            found = "missing" if actions is None else planned.shape
+            raise InputError(
+                f"actions must be finite numbers, (1 to {MAX_STEPS}, {width}); these are {found}"
+            )
         cutter = self._cutter(layout)
         if episode.image is not None and not cutter.shape.frames:
             episode.image = None
         zero, length = torch.zeros(1, dtype=torch.long), torch.tensor([len(episode)])
         window = cutter.cut(Pack(cutter.prepare(episode), zero, length, zero), zero, length - 1, zero)
-        forecast = self.predict(window.history, torch.from_numpy(planned)[None])
+        forecast = self.predict(window.history, torch.from_numpy(planned).float()[None])
         return Forecast(*(getattr(forecast, field.name)[0] for field in fields(forecast)))
 
     @torch.inference_mode()
@@ -163,6 +170,13 @@ class Forecaster:
         frames = self.model.window.frames * ("image" in layout.shapes)
         shape = replace(self.model.window, frames=frames, horizon=HORIZON, future_frames=False)
         return WindowCutter(self.layout, shape, stride=HORIZON)
+
+
+def _array(name: str, values: ArrayLike) -> np.ndarray:
+    try:
+        return np.array(values)
+    except ValueError:
+        raise InputError(f"the rows of {name} differ in length") from None
 
 
 def load(run: Run) -> Forecaster:

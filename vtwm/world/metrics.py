@@ -27,14 +27,14 @@ class HorizonMAE(Metric):
         super().__init__()
         self.names = list(names)
         # The middle axis is every step, then the steps in contact.
-        self.add_state("totals", torch.zeros(len(names), 2, HORIZON, dtype=torch.float64), "sum")
-        self.add_state("counts", torch.zeros(2, HORIZON, dtype=torch.float64), "sum")
+        self.add_state("totals", torch.zeros(len(names), 2, HORIZON), "sum")
+        self.add_state("counts", torch.zeros(2, HORIZON), "sum")
 
     def update(self, errors: dict[str, Tensor], contact: Tensor) -> None:
         """`errors` are (B, HORIZON, channels) each, and `contact` is (B, HORIZON)."""
-        masks = torch.stack([torch.ones_like(contact), contact]).double()
-        absolute = torch.stack([errors[name].abs().double().mean(-1) for name in self.names])
-        self.totals += torch.einsum("nbt,mbt->nmt", absolute, masks)
+        masks = torch.stack([torch.ones_like(contact), contact])
+        absolute = torch.stack([errors[name].abs().mean(-1) for name in self.names])
+        self.totals += (absolute[:, None] * masks).sum(2)
         self.counts += masks.sum(1)
 
     def compute(self) -> dict[str, Tensor]:

@@ -65,7 +65,8 @@ class WorldModel(RunModule):
             or not min(novel_objects, blind, weight_decay) >= 0
         ):
             raise InputError(
-                f"model: lr, width and latent must be positive, horizon at least {HORIZON}, and the rest at least 0"
+                f"model: lr, width and latent must be positive, horizon at least {HORIZON}, "
+                "and the rest at least 0"
             )
         self.label, self.senses = f"{network}-{inputs}", inputs
         self.camera = inputs != "touch" and "image" in self.layout.shapes
@@ -85,7 +86,7 @@ class WorldModel(RunModule):
             ["", BLIND] if self.camera and network == "residual" and inputs != "vision" and blind else [""]
         )
         self.novelty = Novelty(self.layout)
-        # Peak and height bounds share alpha, as in the study. The novelty alarm has a false alarm rate of its own.
+        # Peak and height bounds share alpha, as in the study. The novelty alarm has a rate of its own.
         self.shares = {f"{name}{view}": 0.5 for name in ("peak", "height") for view in self.views} | {
             "novelty": 0.5
         }
@@ -101,8 +102,12 @@ class WorldModel(RunModule):
 
     def setup(self, stage: str) -> None:
         if stage == "fit":
-            signals = [signal for signal in self.layout.shapes if signal != "image"]
-            episodes = (self.data.store.read(name, signals).signals() for name in self.data.splits["train"])
+            signals = [signal for signal, _ in self.network.statistics.named_children()]
+            names, store = self.data.splits["train"], self.data.store
+            rows = sum(store.entries[name].length for name in names)
+            # Evenly spread episodes stand for a split whose numbers alone exceed the memory cap.
+            every = int(4 * rows * sum(map(self.layout.width, signals)) / (self.data.memory_mb * 2**20)) + 1
+            episodes = (store.read(name, signals).signals() for name in names[::every])
             normals = self.network.normals
             training = [{"peak": episode["force"][:, normals]} | episode for episode in episodes]
             self.network.statistics.fit(training)
@@ -241,7 +246,7 @@ class WorldModel(RunModule):
         )
 
     def scores(self, records: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Peak under-prediction and absolute height error, in units of their predicted scales, and novelty."""
+        """Peak under-prediction and absolute height error, over their predicted scales, and novelty."""
         scores = {"novelty": records["novelty"]}
         for view in self.views:
             scores[f"peak{view}"] = (records["true_peak"] - records[f"peak{view}"]) / records[

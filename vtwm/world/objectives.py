@@ -35,7 +35,7 @@ def _pinball(shortfall: Tensor, level: float) -> Tensor:
 
 
 class PaperObjective(nn.Module):
-    """Decodes the first state and five unrolled ones, and matches those five to a slow copy of the encoder."""
+    """Decodes the first state and five unrolled ones, and matches the five to a slow copy of the encoder."""
 
     def __init__(self, network: PaperNetwork) -> None:
         super().__init__()
@@ -93,9 +93,11 @@ def thumbnails(images: Tensor) -> Tensor:
 class ResidualObjective(nn.Module):
     """Absolute errors, whose best answer is the median, and quantile losses for the scales of the bounds."""
 
-    def __init__(self, novel_objects: float, blind: float) -> None:
+    def __init__(self, novel_objects: float, blind: float, risk: float = 0.05) -> None:
+        """`risk` weighs the losses on slips and drops."""
         super().__init__()
         self.novel_objects, self.blind = novel_objects, blind
+        self.flags = {"support": 0.01, "contact": 0.01, "slip": risk, "dropped": risk}
 
     def forward(self, network: ResidualNetwork, window: Window) -> Terms:
         size = len(window.start)
@@ -118,8 +120,7 @@ class ResidualObjective(nn.Module):
             terms["far"] = F.pad(sum(later.values(), latent.new_zeros(few)), (0, size - few)) * 0.5
         return terms
 
-    @staticmethod
-    def _terms(network: ResidualNetwork, predicted: Prediction, outcome: Outcome, steps: slice) -> Terms:
+    def _terms(self, network: ResidualNetwork, predicted: Prediction, outcome: Outcome, steps: slice) -> Terms:
         true, predicted = outcome[:, 1:][:, steps], predicted[:, steps]
         statistics, newton = network.statistics, 4 / network.unit
         shortfall = true.peak - predicted.peak
@@ -142,7 +143,7 @@ class ResidualObjective(nn.Module):
             errors["reward"] = 0.01 * (predicted.reward - true.reward).abs()
         if true.slip is not None:
             true = replace(true, slip=(true.slip > SLIDING).float())
-        for signal, weight in {"support": 0.01, "contact": 0.01, "slip": 0.05, "dropped": 0.05}.items():
+        for signal, weight in self.flags.items():
             if (values := getattr(true, signal)) is not None:
                 errors[signal] = weight * _entropy(getattr(predicted, signal), values)
         return {name: _mean(error * true.recorded[..., None]) for name, error in errors.items()}

@@ -1,5 +1,7 @@
 """The study's world model (Ma and Peng): 652,157 parameters on its task."""
 
+from itertools import pairwise
+
 import torch
 from einops import rearrange
 from torch import Tensor, nn
@@ -17,7 +19,7 @@ CACHED = 32
 def mlp(*sizes: int) -> nn.Sequential:
     """Hidden layers of Linear, LayerNorm and Mish, then a plain Linear."""
     layers: list[nn.Module] = []
-    for inputs, outputs in zip(sizes[:-2], sizes[1:-1], strict=True):
+    for inputs, outputs in pairwise(sizes[:-1]):
         layers += [nn.Linear(inputs, outputs), nn.LayerNorm(outputs), nn.Mish()]
     return nn.Sequential(*layers, nn.Linear(*sizes[-2:]))
 
@@ -91,6 +93,8 @@ class PaperNetwork(Network):
         self.dynamics = nn.Sequential(mlp(LATENT + layout.width("action"), 384, 384, LATENT), SimNorm(LATENT))
         self.physical = mlp(LATENT, 128, sum(self.outputs))
         self.picture = mlp(LATENT, 256, 3 * 16 * 16)
+        for part in (self.encoder.vision, self.picture):  # DDP waits for every trainable weight's gradient
+            part.requires_grad_(camera)
 
     def encode(self, history: History) -> Tensor:
         return self.encoder(history, self.statistics)[:, 0]
