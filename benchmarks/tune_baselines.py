@@ -24,19 +24,17 @@ LEAST_GAIN = 0.005
 """N of grip, under which a change is not worth having."""
 GRIDS = {
     "tuned-feedback": [
-        {"lift_steps": (70, 60), "force": (4.7, 4.8, 4.9, 4.95, 5.0)},
-        {"shift": (-0.003, 0.003), "force": (4.8, 4.9)},
-        {"gain": (0.05, 0.25), "force": (4.8, 4.9)},
+        {"force": (4.9, 4.95, 4.98, 5.01, 5.05), "shift": (-0.004, -0.002, 0.0), "lift_steps": (65, 55)},
     ],
     "reflex": [
+        {"margin": (0.99, 1.0, 1.01, 1.02), "extra": (0.02, 0.04)},
         {"damping": (0.1, 0.25), "gain": (0.15, 0.25)},
         {"slide": (0.04, 0.09)},
         {"slide_steps": (4, 7)},
-        {"force": (4.4, 5.5)},
+        {"force": (4.4, 5.1)},
         {"easing": (0.18, 0.4)},
-        {"pause": (6, 14), "lift_steps": (32, 46)},
+        {"pause": (10, 18), "lift_steps": (36, 48)},
         {"sensitivity": (0.04, 0.15)},
-        {"extra": (0.0, 0.03, 0.06), "margin": (0.98, 1.0, 1.02)},
     ],
 }
 """Each grid's settings change together, and the others stay as chosen so far."""
@@ -92,7 +90,7 @@ def summary(results: np.ndarray) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="+", choices=GRIDS)
-    parser.add_argument("--episodes", type=int, default=100, metavar="N", help="in each domain")
+    parser.add_argument("--episodes", type=int, default=150, metavar="N", help="in each domain")
     args = parser.parse_args()
     # Domains take turns, so that the first episodes are a fair sample.
     domains = [conditions(domain, args.episodes, "tuning") for domain in PAPER_DOMAINS]

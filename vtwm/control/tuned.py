@@ -21,7 +21,7 @@ class TunedFeedback:
     """Closes until both fingers touch, holds a constant force, and lifts smoothly once it has that force."""
 
     budget: float = task.BUDGET
-    force: float = 5.1
+    force: float = 5.01
     """N"""
     closing: float = 0.25
     """The gripper rate near the object. The impact grows with it, so a lower budget lowers it."""
@@ -29,11 +29,13 @@ class TunedFeedback:
     """Gripper rate for each N of error."""
     damping: float = 0.15
     """Gripper rate against each N by which the force has just changed."""
-    shift: float = 0.0
+    ready: float = 0.98
+    """The share of the force at which the lift begins."""
+    shift: float = -0.004
     """m by which the hand rises while the fingers close."""
     height: float = 0.18
     """m. From any lower, the scripted lowering may begin with a jerk upwards."""
-    lift_steps: float = 50.0
+    lift_steps: float = 65.0
 
     needs_camera = False
 
@@ -69,7 +71,7 @@ class TunedFeedback:
         return np.where(far, 0.8, np.clip(rate, -0.4, fastest))
 
     def _ready(self, observation: Observation) -> np.ndarray:
-        return _touching(observation) & (mean_normal(observation) > 0.9 * self.firm)
+        return _touching(observation) & (mean_normal(observation) > self.ready * self.firm)
 
     def _rise(self, steps: np.ndarray) -> np.ndarray:
         """m, so many steps into the lift."""
@@ -89,21 +91,22 @@ class Reflex(TunedFeedback):
     No sensor reports slip. It shows as a sudden fall in load, as the object begins to sink.
     """
 
-    force: float = 5.1
+    force: float = 5.4
+    damping: float = 0.2
     shift: float = 0.003
-    lift_steps: float = 40.0
-    slide: float = 0.06
+    lift_steps: float = 44.0
+    slide: float = 0.09
     """The downward command while it feels the friction."""
     slide_force: float = 2.5
     """N"""
     slide_steps: int = 5
     hover: float = 0.012
     """m by which it lifts off."""
-    pause: float = 10.0
+    pause: float = 14.0
     """Steps from lift-off to the lift itself."""
-    margin: float = 1.05
+    margin: float = 1.02
     """The grip is this multiple of load over friction, plus `extra`."""
-    extra: float = 0.1
+    extra: float = 0.04
     """N"""
     easing: float = 0.25
     """The largest share by which the target falls in a step."""
