@@ -5,12 +5,52 @@ import time
 from pathlib import Path
 
 from vtwm.cli.episode_options import add_episode_options, progress_bar
-from vtwm.control.named import BUILT_IN
-from vtwm.sim.collection import Recipe, collect
+from vtwm.cli.jobs import add_cluster_options, run_jobs
+from vtwm.control.named import NAMES
+from vtwm.errors import InputError
+from vtwm.sim.collection import SHARDS, Recipe, collect, collect_in_shards
 from vtwm.sim.conditions import DOMAINS
+
+DEFAULT_SHARDS = 4
 
 
 def main(argv: list[str]) -> None:
+    args = _parser().parse_args(argv)
+    if args.cluster is None and (args.shards is not None or args.cluster_option):
+        raise InputError("--shards and --cluster-option need --cluster slurm or --cluster local")
+    recipe = Recipe(
+        episodes=args.episodes,
+        seed=args.seed,
+        simulator=args.simulator,
+        domain=args.domain,
+        version=args.paper_version,
+        controllers=tuple(args.controller or ()),
+        lowering=args.lowering,
+        camera=not args.no_camera,
+        budget=args.budget,
+    )
+    count = DEFAULT_SHARDS if args.shards is None else args.shards
+
+    def submit(folders: dict[int, Path]) -> list[bool]:
+        # A job is this same command: the later --out wins, and --job-index keeps it from submitting more.
+        commands = [
+            ["collect", *argv, f"--out={folder}", f"--job-index={index}", "--exist-ok"]
+            for index, folder in folders.items()
+        ]
+        return run_jobs(commands, args, args.out / SHARDS / "logs")
+
+    began = time.perf_counter()
+    if args.cluster and args.job_index is None:
+        store = collect_in_shards(args.out, recipe, count, submit, args.exist_ok)
+    else:
+        shard = None if args.job_index is None else (args.job_index, count)
+        with progress_bar("collecting") as progress:
+            store = collect(args.out, recipe, args.workers, args.exist_ok, progress, shard)
+    splits = ", ".join(f"{split} {len(names)}" for split, names in store.splits.items()) or "one shard"
+    print(f"{args.out} holds {len(store)} episodes ({splits}); took {time.perf_counter() - began:.1f} s")
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="vtwm collect",
         description="Record lifting episodes into a store. Run it again to continue an interrupted one.",
@@ -31,27 +71,13 @@ def main(argv: list[str]) -> None:
         nargs="+",
         action="extend",
         metavar="C",
-        help=f"{', '.join(BUILT_IN)} or a policy's run folder; several take turns "
+        help=f"{NAMES} or a policy's run folder; several take turns "
         "(default: script and feedback; explore for broad)",
     )
     add("--no-camera", action="store_true", help="record no images")
     add("--exist-ok", action="store_true", help="succeed if DATA is already finished with these settings")
     add_episode_options(parser)
-    args = parser.parse_args(argv)
-
-    recipe = Recipe(
-        episodes=args.episodes,
-        seed=args.seed,
-        simulator=args.simulator,
-        domain=args.domain,
-        version=args.paper_version,
-        controllers=tuple(args.controller or ()),
-        lowering=args.lowering,
-        camera=not args.no_camera,
-        budget=args.budget,
-    )
-    began = time.perf_counter()
-    with progress_bar("collecting") as progress:
-        store = collect(args.out, recipe, args.workers, args.exist_ok, progress)
-    splits = ", ".join(f"{split} {len(names)}" for split, names in store.splits.items())
-    print(f"{args.out} holds {len(store)} episodes ({splits}); took {time.perf_counter() - began:.1f} s")
+    add_cluster_options(parser)
+    add("--shards", type=int, metavar="N", help=f"the cluster's number of jobs (default: {DEFAULT_SHARDS})")
+    add("--job-index", type=int, help=argparse.SUPPRESS)
+    return parser

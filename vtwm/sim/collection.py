@@ -1,5 +1,6 @@
 """Collecting episodes into a store."""
 
+import shutil
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,11 +12,19 @@ import numpy as np
 
 from vtwm.control import named, task
 from vtwm.episodes.schema import Episode
-from vtwm.episodes.store import MANIFEST, Store, encode, writing
+from vtwm.episodes.store import MANIFEST, Store, StoreWriter, encode, writing
 from vtwm.errors import InputError
+from vtwm.sim.base import SimulatorError
 from vtwm.sim.conditions import PAPER_DOMAINS, Condition, conditions, require_count
 from vtwm.sim.runner import Trace, episode_name, traces
 from vtwm.sim.simulators import open_simulator
+
+SHARDS = "shards"
+"""The folder in an unfinished store where each shard is a store of its own."""
+MAX_SHARDS = 1000
+
+Plan = list[tuple[int, Condition]]
+"""Episodes in a store's order, each with its controller's place in `Recipe.controller_names`."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +75,15 @@ class Recipe:
             if count
         }
 
+    def plan(self) -> Plan:
+        splits, turns = self.splits().values(), len(self.controller_names())
+        return [(turn, each) for turn in range(turns) for split in splits for each in split[turn::turns]]
+
+    def source(self, episodes: int) -> dict[str, Any]:
+        """What a store records of its making."""
+        names = list(self.controller_names())
+        return {"command": "collect"} | asdict(self) | {"episodes": episodes, "controllers": names}
+
 
 def _share(total: int | None, weights: list[int]) -> list[int]:
     """Share `total` in proportion to `weights`. Every part gets one first, in order, while they last."""
@@ -83,16 +101,19 @@ def collect(
     workers: int | None = None,
     exist_ok: bool = False,
     progress: Callable[[int, int], object] = lambda done, total: None,
+    shard: tuple[int, int] | None = None,
 ) -> Store:
-    """Record a store, or continue an interrupted one. `exist_ok` accepts this recipe's finished store."""
+    """Record a store, or continue an interrupted one. `exist_ok` accepts this recipe's finished store.
+
+    `shard` is (index, count): record only that share of the episodes, with no splits.
+    """
     out, recipe = Path(out), recipe or Recipe()
-    splits, names = recipe.splits(), recipe.controller_names()
-    total = sum(map(len, splits.values()))
-    source = {"command": "collect"} | asdict(recipe) | {"episodes": total, "controllers": list(names)}
+    plan, names = recipe.plan(), recipe.controller_names()
+    source = recipe.source(len(plan))
+    if shard:
+        plan, source = _shard(plan, *shard), source | {"shard": list(shard)}
     if exist_ok and (out / MANIFEST).is_file():
-        if (store := Store(out)).source != source:
-            raise InputError(f"{out} was made with other settings, {store.source}; repeat those or remove it")
-        return store
+        return _finished(out, source)
     controllers = [named.controller(name, recipe.budget) for name in names]
 
     with (
@@ -106,17 +127,72 @@ def collect(
         def write_down_to(backlog: int) -> None:
             while len(pending) > backlog or (pending and pending[0].done()):
                 writer.add(*pending.popleft().result())
-                progress(len(writer.entries), total)
+                progress(len(writer.entries), len(plan))
 
         for turn, (name, controller) in enumerate(zip(names, controllers, strict=True)):
-            own = [each for split in splits.values() for each in split[turn :: len(names)]]
-            missing = [each for each in own if episode_name(each) not in writer]
+            missing = [each for owner, each in plan if owner == turn and episode_name(each) not in writer]
             tags = {"controller": name, "simulator": recipe.simulator, "lowering": recipe.lowering}
             for trace in traces(controller, missing, simulator, recipe.lowering):
                 pending.append(encoder.submit(_encoded, trace, recipe.camera, tags))
                 write_down_to(simulator.batch_size)
         write_down_to(0)
-        return writer.finish({split: list(map(episode_name, members)) for split, members in splits.items()})
+        return writer.finish({}) if shard else _finish(writer, recipe)
+
+
+def collect_in_shards(
+    out: Path,
+    recipe: Recipe,
+    count: int,
+    run: Callable[[dict[int, Path]], list[bool]],
+    exist_ok: bool = False,
+) -> Store:
+    """The store that `collect` makes, joined from `count` shards.
+
+    `run` gets the missing shards' folders by index, has `collect` fill each, and says which succeeded.
+    """
+    if not 1 <= count <= MAX_SHARDS:
+        raise InputError(f"the number of shards must be from 1 to {MAX_SHARDS}, not {count}")
+    plan = recipe.plan()
+    source = recipe.source(len(plan))
+    if exist_ok and (out / MANIFEST).is_file():
+        return _finished(out, source)
+    # What every shard would refuse is refused here, before any waits in a queue.
+    for name in recipe.controller_names():
+        named.controller(name, recipe.budget)
+
+    with open_simulator(recipe.simulator), writing(out, source, task.NORMALS, task.RATE_HZ) as writer:
+        names = [[episode_name(each) for _, each in _shard(plan, index, count)] for index in range(count)]
+        folders = {
+            index: out / SHARDS / f"{index}-of-{count}"
+            for index in range(count)
+            if not all(name in writer for name in names[index])
+        }
+        waiting = {index: folder for index, folder in folders.items() if not (folder / MANIFEST).is_file()}
+        if failed := run(waiting).count(False):
+            raise SimulatorError(
+                f"{failed} of {count} shards failed; see the logs in {out / SHARDS}, and run this again"
+            )
+        for index, folder in folders.items():
+            shard = Store(folder)
+            for name in names[index]:
+                if name not in writer:
+                    writer.add(shard.read(name), (folder / shard.entries[name].file).read_bytes())
+        return _finish(writer, recipe)
+
+
+def _shard(plan: Plan, index: int, count: int) -> Plan:
+    return plan[len(plan) * index // count : len(plan) * (index + 1) // count]
+
+
+def _finished(out: Path, source: dict[str, Any]) -> Store:
+    if (store := Store(out)).source != source:
+        raise InputError(f"{out} was made with other settings, {store.source}; repeat those or remove it")
+    return store
+
+
+def _finish(writer: StoreWriter, recipe: Recipe) -> Store:
+    shutil.rmtree(writer.root / SHARDS, ignore_errors=True)
+    return writer.finish({split: list(map(episode_name, each)) for split, each in recipe.splits().items()})
 
 
 def _encoded(trace: Trace, camera: bool, tags: dict[str, Any]) -> tuple[Episode, bytes]:
