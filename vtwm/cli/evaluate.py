@@ -59,7 +59,7 @@ def _report(evaluation: Evaluation, folder: Path, settings: dict[str, Any]) -> R
     episodes.save(folder / "episodes.csv")
     write_json(folder / "settings.json", settings)
     results.save(folder)
-    write_videos(folder / "videos", evaluation.examples, evaluation.trial.budget)
+    write_videos(folder / "videos", evaluation.examples, evaluation.trial)
     return replace(results, tables=results.tables | {"episodes": episodes})
 
 
@@ -101,7 +101,7 @@ def _parser() -> argparse.ArgumentParser:
         "controllers",
         nargs="+",
         metavar="CONTROLLER",
-        help=f"{', '.join(named.BUILT_IN)}, a policy's run folder, or NAME=RUN_A,RUN_B to average runs",
+        help=f"{named.NAMES}, a policy's run folder, or NAME=RUN_A,RUN_B to average runs",
     )
     add("--out", type=Path, required=True, metavar="DIR", help="a new folder for the results")
     add("--episodes", type=int, default=100, metavar="N", help="in each domain (default: 100)")

@@ -53,16 +53,15 @@ def differences(evaluation: Evaluation, baseline: str) -> Estimates:
         return evaluation.values(name, measure).mean(axis=0)
 
     def winning_grip(name: str) -> np.ndarray:
-        return np.where(evaluation.values(name, "success"), evaluation.values(name, "grip_force"), 0).mean(
-            axis=0
-        )
+        won, grip = evaluation.values(name, "success"), evaluation.values(name, "grip_force")
+        return np.where(won, grip, 0).mean(axis=0)
 
     estimates: Estimates = {}
     every = np.ones(len(evaluation.conditions))
     for name in [name for name in evaluation.outcomes if name != baseline]:
         sums = {
             measure: (mean(name, measure) - mean(baseline, measure), every)
-            for measure in ("success", "dropped", "violated", "peak_force")
+            for measure in ("success", "lifted", "dropped", "violated", "peak_force")
         }
         ours, theirs = (
             winning_grip(name) * mean(baseline, "success"),

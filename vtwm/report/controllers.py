@@ -36,25 +36,36 @@ def summarise(evaluation: Evaluation, baseline: str | None = None) -> Results:
     """
     trial, baseline = evaluation.trial, baseline or next(iter(evaluation.outcomes))
     means, changes = averages(evaluation), differences(evaluation, baseline)
-    setting = (
-        f"{trial.simulator} simulator, {trial.episodes} episodes a domain, "
-        f"lowering {trial.lowering}, budget {trial.budget:g} N"
+    setting = ", ".join(
+        [
+            f"{trial.simulator} simulator, {trial.episodes} episodes a domain",
+            f"lowering {trial.lowering}, budget {trial.budget:g} N",
+            *trial.errors.faults(),
+        ]
     )
     results = Results(_metrics(means, "") | _metrics(changes, "_difference"))
-    rates, forces = ["success", "lifted", "dropped", "violated"], ["peak_force", "grip_force", "grip_excess"]
+    # Pooling one domain would only show it twice.
+    groups = [*trial.domains, POOLED] if len(trial.domains) > 1 else list(trial.domains)
+    means, changes = (
+        {key: row for key, row in each.items() if key[1] in groups} for each in (means, changes)
+    )
+    rates, forces = ["success", "lifted", "dropped", "violated"], ["peak_force", "grip_force"]
     results.tables["rates"] = _table(f"Outcomes with 95% intervals: {setting}", means, rates)
-    results.tables["forces"] = _table("Forces and speed", means, [*forces, "time_to_lift"])
+    results.tables["forces"] = _table("Forces and speed", means, [*forces, "grip_excess", "time_to_lift"])
     results.tables["violations"] = _violations(evaluation)
     if changes:
-        title = f"Paired differences from {baseline}; grip only where both succeed"
-        results.tables["differences"] = _table(title, changes, list(next(iter(changes.values()))), sign="+")
+        title = f"Paired differences from {baseline}"
+        results.tables["rate_differences"] = _table(title, changes, rates, sign="+")
+        results.tables["force_differences"] = _table(
+            f"{title}; grip only where both succeed", changes, [*forces, "grip_ratio"], sign="+"
+        )
     if any(estimate["success"].value == 1 for estimate in means.values()):
         results.notes.append(
             "A bootstrap interval shrinks to a point where nothing failed. "
             "With no failure in n episodes, the true rate may still be about 3/n."
         )
     results.figures = {
-        "comparison": _comparison(evaluation, means, setting),
+        "comparison": _comparison(evaluation, means, groups, setting),
         "grip": _grip(evaluation, setting),
     }
     return results
@@ -103,7 +114,7 @@ def label(name: str, longest: int = 32) -> str:
 
 def _figure(evaluation: Evaluation, title: str, size: tuple[float, float]) -> Figure:
     figure = Figure(figsize=size, layout="constrained")
-    figure.suptitle(title)
+    figure.suptitle(title, wrap=True)
     names = list(evaluation.outcomes)
     marks = [Line2D([], [], marker="o", linestyle="", color=colour(index)) for index in range(len(names))]
     figure.legend(
@@ -117,9 +128,9 @@ def _tidy(axes: Axes) -> None:
     axes.grid(axis="y", alpha=0.3)
 
 
-def _comparison(evaluation: Evaluation, means: Estimates, setting: str) -> Figure:
-    figure = _figure(evaluation, f"Means and 95% intervals: {setting}", (11, 7))
-    groups, names = [*evaluation.trial.domains, POOLED], list(evaluation.outcomes)
+def _comparison(evaluation: Evaluation, means: Estimates, groups: list[str], setting: str) -> Figure:
+    figure = _figure(evaluation, f"Means and 95% intervals\n{setting}", (11, 7))
+    names = list(evaluation.outcomes)
     for axes, measure in zip(
         figure.subplots(2, 2).flat, ("success", "dropped", "grip_force", "peak_force"), strict=True
     ):
@@ -131,9 +142,8 @@ def _comparison(evaluation: Evaluation, means: Estimates, setting: str) -> Figur
         if measure == "peak_force":
             axes.axhline(evaluation.trial.budget, color="0.3", linestyle="--", linewidth=1)
         axes.set_xticks(range(len(groups)), groups)
-        axes.set(
-            ylabel=HEADINGS[measure], ylim=(0, 100 if measure == "success" else max(axes.get_ylim()[1], 1))
-        )
+        top = 100 if measure == "success" else max(axes.get_ylim()[1], 1)
+        axes.set(ylabel=HEADINGS[measure], xlim=(-0.5, len(groups) - 0.5), ylim=(0, top))
         _tidy(axes)
     return figure
 

@@ -11,6 +11,7 @@ from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont
 
 from vtwm.control import task
+from vtwm.control.evaluation import Trial
 from vtwm.control.metrics import outcome
 from vtwm.files import atomic
 from vtwm.report.controllers import colour, label
@@ -25,15 +26,17 @@ SCENE_TOP, SCENE_HEIGHT, PLOT_TOP, PLOT_HEIGHT, MARGIN = 150, 520, 700, 240, 100
 GOOD, BAD = (24, 128, 72), (190, 36, 36)
 
 
-def write_videos(folder: Path, examples: Sequence[Mapping[str, Trace]], budget: float) -> list[Path]:
+def write_videos(folder: Path, examples: Sequence[Mapping[str, Trace]], trial: Trial) -> list[Path]:
     """An MP4 in real time for each example, or several where it has over four controllers."""
-    paths = []
+    paths, setting = [], ", ".join([f"{trial.simulator} simulator", *trial.errors.faults()])
     for example in examples:
-        panels = [Panel(name, index, trace, budget) for index, (name, trace) in enumerate(example.items())]
+        panels = [
+            Panel(name, index, trace, trial.budget) for index, (name, trace) in enumerate(example.items())
+        ]
         for first in range(0, len(panels), PANELS):
             part = f"_part{first // PANELS + 1}" if len(panels) > PANELS else ""
             paths.append(folder / f"{episode_name(panels[0].trace.condition)}{part}.mp4")
-            _encode(paths[-1], _frames(panels[first : first + PANELS]))
+            _encode(paths[-1], _frames(panels[first : first + PANELS], setting))
     return paths
 
 
@@ -60,11 +63,12 @@ class Panel:
         return ("success", GOOD) if step == task.STEPS else None
 
 
-def _frames(panels: list[Panel]) -> Iterator[np.ndarray]:
+def _frames(panels: list[Panel], setting: str) -> Iterator[np.ndarray]:
     """Matplotlib draws twice, without and with the traces; each frame uncovers more of the second."""
-    pitch = (WIDTH - MARGIN) // len(panels)
-    width, lefts = pitch - 40, [MARGIN + pitch * index for index in range(len(panels))]
-    frame, finished = _backdrops(panels, lefts, width)
+    pitch = (WIDTH - MARGIN) // max(len(panels), 2)
+    first = (WIDTH + MARGIN - pitch * len(panels)) // 2
+    width, lefts = pitch - 40, [first + pitch * index for index in range(len(panels))]
+    frame, finished = _backdrops(panels, lefts, width, setting)
     camera = Camera(width, SCENE_HEIGHT, eye=(0.6, -0.24, 1.17), target=(0, 0, 0.92), fovy=29, samples=2)
     font = ImageFont.truetype(findfont("DejaVu Sans"), 28)
     for step in range(task.STEPS + 1):
@@ -82,26 +86,29 @@ def _frames(panels: list[Panel]) -> Iterator[np.ndarray]:
     yield from [frame] * task.RATE_HZ
 
 
-def _backdrops(panels: list[Panel], lefts: list[int], width: int) -> tuple[np.ndarray, np.ndarray]:
+def _backdrops(
+    panels: list[Panel], lefts: list[int], width: int, setting: str
+) -> tuple[np.ndarray, np.ndarray]:
     figure = Figure(figsize=(WIDTH / 100, HEIGHT / 100), dpi=100)
     canvas = FigureCanvasAgg(figure)
     condition, budget = panels[0].trace.condition, panels[0].budget
     size = " × ".join(f"{2000 * half:.0f}" for half in condition.size)
     title = f"{condition.domain}: {size} mm, {1000 * condition.mass:.0f} g, friction {condition.friction:.2f}"
-    figure.text(0.5, 0.955, title, size=26, ha="center", va="center")
+    figure.text(0.5, 0.968, title, size=26, ha="center", va="center")
+    figure.text(0.5, 0.93, setting, size=17, ha="center", va="center", color="0.35")
     top = 1.08 * max(budget, *(panel.peak.max() for panel in panels))
     time, traces = np.arange(task.STEPS + 1) / task.RATE_HZ, []
     for panel, left in zip(panels, lefts, strict=True):
         name = label(panel.name, width // 21)
         figure.text(
-            (left + width / 2) / WIDTH, 0.88, name, size=24, ha="center", weight="bold", color=panel.colour
+            (left + width / 2) / WIDTH, 0.875, name, size=24, ha="center", weight="bold", color=panel.colour
         )
         axes = figure.add_axes(
             (left / WIDTH, 1 - (PLOT_TOP + PLOT_HEIGHT) / HEIGHT, width / WIDTH, PLOT_HEIGHT / HEIGHT)
         )
         axes.set(xlim=(0, time[-1]), ylim=(0, top))
         axes.set_xlabel("time, s", size=17)
-        axes.tick_params(labelsize=16, labelleft=left == MARGIN)
+        axes.tick_params(labelsize=16, labelleft=left == lefts[0])
         axes.spines[["top", "right"]].set_visible(False)
         traces += axes.plot(time, panel.grip, color=panel.colour, linewidth=3.5, label="mean of the fingers")
         traces += axes.plot(time, panel.peak, color="0.15", linewidth=1, label="peak")

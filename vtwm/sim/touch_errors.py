@@ -33,6 +33,16 @@ class TouchErrors:
             if not (math.isfinite(value := getattr(self, name)) and 0 <= value <= limit):
                 raise InputError(f"touch {name} must be from 0 to {limit:g}, not {value}")
 
+    def faults(self) -> list[str]:
+        """Each fault that is on, in words."""
+        words = {
+            f"touch noise {self.noise:g} N": self.noise,
+            f"touch delay {1000 * self.delay / task.RATE_HZ:g} ms": self.delay,
+            f"touch drift {self.drift:g} N": self.drift,
+            "replayed sensor errors": len(self.runs),
+        }
+        return [text for text, amount in words.items() if amount]
+
     def sensor(self, seeds: Sequence[int]) -> Callable[[np.ndarray], np.ndarray]:
         """A function to call once a step with these episodes' true forces (B, 6); it gives those sensed."""
         faulty = self.noise or self.drift or len(self.runs)
