@@ -5,14 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from vtwm.episodes.schema import ROLES, role_of
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 
 Splits = dict[str, list[str]]
 """Episode names for `train`, `valid`, `calibration` and each split whose name begins with `test`."""
-
-ROLES = ("train", "valid", "calibration", "test")
-SPELLINGS = {"training": "train", "val": "valid", "validation": "valid", "calib": "calibration"}
 
 
 @dataclass
@@ -42,7 +40,7 @@ def resolve_splits(store: Store, config: SplitConfig) -> Splits:
     splits = _stored(store)
     assigned = {name for names in splits.values() for name in names}
     splits.setdefault("train", [name for name in store.entries if name not in assigned])
-    if config.hold_out:
+    if any(config.hold_out.values()):
         _hold_out(store, splits, config.hold_out)
     missing = [role for role in ROLES[1:] if not any(split.startswith(role) for split in splits)]
     if missing:
@@ -76,8 +74,7 @@ def _stored(store: Store) -> Splits:
     """The store's splits that have a role. Other masks, such as robomimic's `20_percent`, may overlap."""
     splits: Splits = {}
     for split, names in store.splits.items():
-        role = SPELLINGS.get(split.lower(), split.lower())
-        if names and (role in ROLES or role.startswith("test")):
+        if names and (role := role_of(split)):
             splits[role] = list(dict.fromkeys(splits.get(role, []) + names))
     return splits
 
@@ -107,7 +104,7 @@ def _hold_out(store: Store, splits: Splits, hold_out: dict[str, list[str]]) -> N
 
 def _carve(store: Store, pool: list[str], shares: dict[str, float], config: SplitConfig) -> Splits:
     """Divide `pool` into train and `shares`, keeping together a tag's episodes, or else copies."""
-    if min(shares.values()) <= 0 or sum(shares.values()) >= 1:
+    if not (all(share > 0 for share in shares.values()) and sum(shares.values()) < 1):
         raise InputError(f"the split shares {shares} must be positive and add up to less than 1")
     groups: dict[str, list[str]] = {}
     for name in pool:

@@ -1,6 +1,8 @@
 """Time columns, and causal resampling from one clock's samples onto another's."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import numpy as np
@@ -10,9 +12,21 @@ from vtwm.errors import InputError
 
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 SPELLINGS = {"sec": "s", "secs": "s", "seconds": "s", "msec": "ms", "millis": "ms", "milliseconds": "ms"}
-NAMES = ("field.header.stamp", "timestamp", "time_stamp", "stamp", "time", "t", "elapsed", "%time")
+NAMES = (
+    "field.header.stamp",
+    "timestamp",
+    "time_stamp",
+    "stamp",
+    "time",
+    "t",
+    "elapsed",
+    "elapsed_time",
+    "_time",
+    "%time",
+)
 """Names of time columns, best first: ROS's `%time` is when a message arrived, not when it was measured."""
 NAME = re.compile(rf"(.*?)(?:_?[_(\[]({'|'.join([*SECONDS, *SPELLINGS])})[)\]]?)?")
+TIME_OF_DAY = re.compile(r"(?:[\w/.,-]+ +)*(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?) ?([ap]m)?", re.IGNORECASE)
 MAX_GAP = 5
 """Sample periods for which a value may be held before it counts as missing."""
 
@@ -23,6 +37,10 @@ def _name_and_unit(column: str) -> tuple[str, str | None]:
     return match[1], SPELLINGS.get(match[2], match[2])
 
 
+def is_time(column: str) -> bool:
+    return _name_and_unit(column)[0] in NAMES
+
+
 def time_column(table: CsvTable) -> str | None:
     """The column with a usual name for time, such as `t`, `Time (ms)` or `timestamp_ns`."""
     named = {_name_and_unit(column)[0]: column for column in reversed(table.columns)}
@@ -30,39 +48,44 @@ def time_column(table: CsvTable) -> str | None:
 
 
 def read_times(table: CsvTable, column: str, unit: str | None = None) -> np.ndarray:
-    """(N,) s, checked. Cells are numbers or ISO 8601 dates.
+    """(N,) s, checked. Cells are numbers, ISO 8601 dates or times of day.
 
     The unit is `unit`, or the one in the column's name, or what makes the values a present-day Unix time,
     or else seconds.
     """
-    cells = table.text(column)
-    if ":" in cells[0]:
-        times = np.array(
-            [_date(cell, f"{table.path}, line {line}") for cell, line in zip(cells, table.lines, strict=True)]
-        )
+    if ":" in table.cells(column)[0].as_py():
+        times = np.array([_date(cell, table, row) for row, cell in enumerate(table.text(column))])
     else:
         values = table.numbers(column)
         unix = next((name for name, size in SECONDS.items() if 1e9 <= values[0] * size < 1e10), "s")
         times = values * SECONDS[unit or _name_and_unit(column)[1] or unix]
-    check_times(times, f"{table.path}: {column}")
+    check_times(times, f"{table.path}: {column}", table.lines)
     return times
 
 
-def _date(cell: str, where: str) -> float:
-    try:
+def _date(cell: str, table: CsvTable, row: int) -> float:
+    with suppress(ValueError):
         moment = datetime.fromisoformat(cell)
-    except ValueError:
-        raise InputError(f"{where}: time {cell!r} is neither a number nor an ISO 8601 date") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    # Any other date is passed over, as 01/02 can be read in two ways and a recording needs only the time.
+    if not (match := TIME_OF_DAY.fullmatch(cell)):
+        raise InputError(
+            f"{table.path}, line {table.lines[row]}: time {cell!r} is no number, ISO 8601 date or time of day"
+        )
+    hour = int(match[1]) % 12 + 12 * (match[4].lower() == "pm") if match[4] else int(match[1])
+    return 3600 * hour + 60 * int(match[2]) + float(match[3].replace(",", "."))
 
 
-def check_times(times: np.ndarray, where: str) -> None:
+def check_times(times: np.ndarray, where: str, lines: Sequence[int] = ()) -> None:
     """Refuse a clock (N,) s that is not finite, runs backwards or mostly stands still."""
     if not np.isfinite(times).all():
         raise InputError(f"{where} is not finite at row {np.isfinite(times).argmin() + 1}")
     steps = np.diff(times)
     if (steps < 0).any():
-        raise InputError(f"{where} runs backwards at row {(steps < 0).argmax() + 2}")
+        row = (steps < 0).argmax() + 1
+        raise InputError(
+            f"{where} runs backwards at row {row + 1}" + (f", line {lines[row]}" if lines else "")
+        )
     if np.count_nonzero(steps) < len(steps) / 2:
         raise InputError(
             f"{where} has only {np.count_nonzero(steps) + 1} distinct values in {len(times)} rows; "
@@ -73,18 +96,36 @@ def check_times(times: np.ndarray, where: str) -> None:
 def period(times: np.ndarray) -> float:
     """s, the usual step of a checked clock; 0 for a single sample."""
     steps = np.diff(times)
-    return float(np.median(steps[steps > 0])) if len(steps) else 0.0
+    steps = np.sort(steps[steps > 0])
+    return float(steps[(len(steps) - 1) // 2]) if len(steps) else 0.0
 
 
-def _latest(times: np.ndarray, at: np.ndarray) -> np.ndarray:
+def summary(times: np.ndarray) -> dict[str, float]:
+    """A checked clock's usual rate and its longest step."""
+    rate_hz = 1 / period(times) if len(times) > 1 else 0.0
+    return {
+        "rate_hz": float(f"{rate_hz:.3g}"),
+        "longest_gap_s": round(float(np.diff(times).max(initial=0)), 5),
+    }
+
+
+def latest(times: np.ndarray, at: np.ndarray) -> np.ndarray:
     """(T,) the last sample at or before each of `at`, or −1. A rounding error does not make one late."""
     return np.searchsorted(times, at + 0.01 * period(times), side="right") - 1
 
 
 def covered(times: np.ndarray, at: np.ndarray) -> np.ndarray:
     """(T,) whether each of `at` has a fresh sample: not before `times`, after them, or in a gap."""
-    latest, step = _latest(times, at), period(times)
-    return (latest >= 0) & (at - times[latest] <= np.where(latest == len(times) - 1, 1.01, MAX_GAP) * step)
+    rows, step = latest(times, at), period(times)
+    return (rows >= 0) & (at - times[rows] <= np.where(rows == len(times) - 1, 1.01, MAX_GAP) * step)
+
+
+def peaks(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """(T, C) the largest of `values` (N, C) up to each of the ascending `rows` (T,), since the one before."""
+    fresh, first = np.unique(rows, return_index=True)
+    peak = values[rows]  # where a row repeats, no new sample came, and the held one is all that is known
+    peak[first] = np.maximum.reduceat(values[: fresh[-1] + 1], np.append(fresh[0], fresh[:-1] + 1))
+    return peak
 
 
 def resample(times: np.ndarray, values: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -92,7 +133,5 @@ def resample(times: np.ndarray, values: np.ndarray, at: np.ndarray) -> tuple[np.
 
     Neither reads the future, except before the first sample: leave out what `covered` does not cover.
     """
-    latest = _latest(times, at).clip(min=0)
-    first = np.minimum(np.append(latest[0], latest[:-1] + 1), latest)
-    peak = np.array([values[start : end + 1].max(0) for start, end in zip(first, latest, strict=True)])
-    return values[latest], peak
+    rows = latest(times, at).clip(min=0)
+    return values[rows], peaks(values, rows)

@@ -24,6 +24,15 @@ UNITS = {
 OBSERVED = ("force", "action", "proprio", "image")
 """What models and controllers may read. Every other signal is a training target only."""
 
+ROLES = ("train", "valid", "calibration", "test")
+SPELLINGS = {"training": "train", "val": "valid", "validation": "valid", "calib": "calibration"}
+
+
+def role_of(split: str) -> str | None:
+    """The name that training uses for a split; None for one that it ignores, such as `20_percent`."""
+    role = SPELLINGS.get(split.lower(), split.lower())
+    return role if role in ROLES or role.startswith("test") else None
+
 
 @dataclass
 class Episode:

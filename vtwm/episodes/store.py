@@ -72,6 +72,13 @@ class Store:
         Layout(wanted, self.layout.normals).check(episode)
         if len(episode) != entry.length:
             raise InputError(f"{path}: episode {name} has {len(episode)} steps, not {entry.length}")
+        # The fingerprint covers the observed signals, and images only where there are no actions.
+        covered = {"proprio", "action" if "action" in self.layout.shapes else "image"}
+        if (
+            covered & self.layout.shapes.keys() <= wanted.keys()
+            and episode.fingerprint() != entry.fingerprint
+        ):
+            raise InputError(f"{path} (episode {name}) is damaged: it differs from what was written")
         return episode
 
 
@@ -83,6 +90,8 @@ class StoreWriter:
         self.normals, self.rate_hz = tuple(normals), rate_hz
         self.layout: Layout | None = None
         self.entries: dict[str, Entry] = {}
+        for scratch in root.glob("episodes/.partial-*"):  # left by a killed process
+            scratch.unlink()
         for path in sorted(root.glob("episodes/[0-9]*.h5")):
             self._register(_read_file(path), path)
 
@@ -174,7 +183,7 @@ def _read_file(path: Path, name: str | None = None, signals: Collection[str] = U
         with h5py.File(path, "r", locking=False) as file:
             arrays = {s: file[s][()] for s in UNITS if s == "force" or (s in signals and s in file)}
             return Episode(name or file.attrs["name"], tags=json.loads(file.attrs["tags"]), **arrays)
-    except (OSError, KeyError, RuntimeError) as error:
+    except (OSError, KeyError, RuntimeError, ValueError, TypeError) as error:
         cause = f"damaged: {error}" if path.exists() else "missing"
         raise InputError(f"{path}{f' (episode {name})' if name else ''} is {cause}") from None
 

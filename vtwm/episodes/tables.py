@@ -1,4 +1,4 @@
-"""Reads a CSV table as people and spreadsheets save it."""
+"""Reads a CSV table as people and spreadsheets save it. Arrow holds the cells, so long logs are quick."""
 
 import csv
 import io
@@ -8,13 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from vtwm.errors import InputError
 
 MAX_BYTES = 2**30
+HEAD = 200
+"""The rows among which the header must be."""
 SEPARATORS = ",;\t|"
-NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+NUMBER = re.compile(r"[-+−]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
+GROUPED = re.compile(r"[-+−]?[1-9][0-9]{0,2},[0-9]{3}")
 
 
 def key(name: str) -> str:
@@ -23,10 +27,32 @@ def key(name: str) -> str:
 
 
 @dataclass
+class Rows:
+    """Rows of any width, as places in one long array of trimmed cells."""
+
+    cells: pa.Array
+    first: np.ndarray
+    width: np.ndarray
+    line: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Rows":
+        return Rows(self.cells, self.first[rows], self.width[rows], self.line[rows])
+
+    def row(self, index: int) -> list[str]:
+        return self.cells.slice(self.first[index], self.width[index]).to_pylist()
+
+    def column(self, index: int) -> pa.Array:
+        return self.cells.take(pa.array(self.first + index, mask=self.width <= index)).fill_null("")
+
+
+@dataclass
 class CsvTable:
     path: Path
     columns: list[str]
-    rows: list[list[str]]
+    rows: Rows
     lines: list[int]
     """Each row's line in the file."""
     preamble: list[str]
@@ -36,34 +62,43 @@ class CsvTable:
     def __contains__(self, name: str) -> bool:
         return key(name) in map(key, self.columns)
 
-    def text(self, name: str) -> list[str]:
+    def cells(self, name: str) -> pa.Array:
         found = [i for i, column in enumerate(self.columns) if key(column) == key(name)]
         if len(found) != 1:
             problem = "more than one" if found else "no"
             raise InputError(f"{self.path} has {problem} column {name!r}; it has: {', '.join(self.columns)}")
-        return [row[found[0]] if found[0] < len(row) else "" for row in self.rows]
+        return self.rows.column(found[0])
+
+    def text(self, name: str) -> list[str]:
+        return self.cells(name).to_pylist()
 
     def numbers(self, name: str) -> np.ndarray:
         """A column as finite float64. A decimal comma is read as one, unless it could group thousands."""
-        cells = self.text(name)
-        commas = [i for i, cell in enumerate(cells) if "," in cell]
-        if commas and self.separator != ";" and all(GROUPED.fullmatch(cells[i]) for i in commas):
-            raise self._bad(
-                name, commas[0], cells, "could mean thousands or decimals; write it without a comma"
-            )
-        if commas and any("." in cell for cell in cells):
-            raise self._bad(name, commas[0], cells, "has a comma in a column with decimal points")
-        values = np.empty(len(cells))
-        for i, cell in enumerate(cells):
-            if not NUMBER.fullmatch(cell):
-                raise self._bad(name, i, cells, "is not a finite number")
-            values[i] = float(cell.replace(",", ".").replace("−", "-"))
-        if not np.isfinite(values).all():
-            raise self._bad(name, int(np.isfinite(values).argmin()), cells, "is not a finite number")
+        cells = self.cells(name)
+        commas = _flags(pc.match_substring(cells, ","))
+        if commas.any() and self.separator != ";" and _matches(cells, GROUPED)[commas].all():
+            self._refuse(name, commas, "could mean thousands or decimals; write it without a comma")
+        if commas.any() and _flags(pc.match_substring(cells, ".")).any():
+            self._refuse(name, commas, "has a comma in a column with decimal points")
+        self._refuse(name, ~_matches(cells, NUMBER), "is not a finite number")
+        plain = pc.replace_substring(pc.replace_substring(cells, ",", "."), "−", "-")
+        values = np.array(plain.cast(pa.float64()))
+        self._refuse(name, ~np.isfinite(values), "is not a finite number")
         return values
 
-    def _bad(self, name: str, row: int, cells: list[str], problem: str) -> InputError:
-        return InputError(f"{self.path}, line {self.lines[row]}: {name} {cells[row]!r} {problem}")
+    def _refuse(self, name: str, bad: np.ndarray, problem: str) -> None:
+        if bad.any():
+            row = int(bad.argmax())
+            cell = self.cells(name)[row].as_py()
+            raise InputError(f"{self.path}, line {self.lines[row]}: {name} {cell[:40]!r} {problem}")
+
+
+def _flags(values: pa.Array) -> np.ndarray:
+    return values.to_numpy(zero_copy_only=False)
+
+
+def _matches(cells: pa.Array, pattern: re.Pattern[str]) -> np.ndarray:
+    return _flags(pc.match_substring_regex(cells, f"^(?:{pattern.pattern})$"))
 
 
 def read_table(path: Path | str, columns: Sequence[str] = ()) -> CsvTable:
@@ -75,31 +110,61 @@ def read_table(path: Path | str, columns: Sequence[str] = ()) -> CsvTable:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES >> 30} GiB for a table")
     try:
-        lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
+    opening = text[: 2**20].split("\n", HEAD)[:HEAD]
     try:
-        separator = max(SEPARATORS, key=lambda candidate: _evidence(lines, candidate))
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        rows = [(reader.line_num, cells) for row in reader if any(cells := [cell.strip() for cell in row])]
+        separator = max(SEPARATORS, key=lambda candidate: _evidence(opening, candidate))
+        rows = _split(text, separator)
     except csv.Error as error:
         raise InputError(f"{path} is not a CSV table: {error}") from None
-    top = _header([cells for _, cells in rows[:200]], columns, path)
-    line, header = rows[top]
-    body = [(n, cells) for n, cells in rows[top + 1 :] if cells != header and not cells[0].startswith("#")]
-    for n, cells in body:
-        if any(cells[len(header) :]):
-            raise InputError(f"{path}, line {n}: {len(cells)} values under {len(header)} column names")
-    if not body:
+    head = [rows.row(i) for i in range(min(len(rows), HEAD))]
+    for row in head:
+        row[0] = row[0].removeprefix("#").lstrip() or row[0]  # as numpy.savetxt writes a header
+    top = _header(head, columns, path)
+    header, body = head[top], _data(rows[top + 1 :], rows.row(top))
+    if not len(body):
         raise InputError(f"{path} has a header but no rows")
-    preamble = [text.strip() for text in lines[: line - 1]]
-    return CsvTable(path, header, [cells for _, cells in body], [n for n, _ in body], preamble, separator)
+    if (wide := body.width > len(header)).any():
+        row = wide.argmax()
+        raise InputError(
+            f"{path}, line {body.line[row]}: {body.width[row]} values under {len(header)} column names"
+        )
+    preamble = [line.strip() for line in opening[: rows.line[top] - 1]]
+    return CsvTable(path, header, body, body.line.tolist(), preamble, separator)
 
 
 def _evidence(lines: list[str], separator: str) -> int:
-    """How many of the first lines `separator` splits into the same number, over one, of cells."""
-    widths = [len(row) for row in csv.reader(lines[:200], delimiter=separator) if len(row) > 1]
+    """How many of `lines` `separator` splits into the same number, over one, of cells."""
+    widths = [len(row) for row in csv.reader(lines, delimiter=separator) if len(row) > 1]
     return max(map(widths.count, set(widths)), default=0)
+
+
+def _split(text: str, separator: str) -> Rows:
+    """The rows that hold something, without their empty last cells."""
+    if '"' in text:  # only then can a cell hold a separator or span lines
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        numbered = [(reader.line_num, row) for row in reader]
+        lists = pa.array([row for _, row in numbered], pa.list_(pa.string()))
+        line = np.array([number for number, _ in numbered])
+    else:
+        lists = pc.split_pattern(pc.split_pattern(pa.array([text]), "\n").flatten(), separator)
+        line = np.arange(1, len(lists) + 1)
+    cells, bounds = pc.utf8_trim_whitespace(lists.flatten()), lists.offsets.to_numpy()
+    filled = np.arange(1, len(cells) + 1, dtype=np.int32) * _flags(pc.not_equal(cells, ""))
+    last_filled = np.maximum.accumulate(np.append(np.int32(0), filled))
+    width = last_filled[bounds[1:]] - bounds[:-1]
+    return Rows(cells, bounds[:-1], width, line)[width > 0]
+
+
+def _data(rows: Rows, header: list[str]) -> Rows:
+    """Without comments, and without the header where it is repeated."""
+    start = rows.column(0)
+    keep = ~_flags(pc.starts_with(start, "#"))
+    for index in np.flatnonzero(_flags(pc.equal(start, header[0])) & keep):
+        keep[index] = rows.row(index) != header
+    return rows[keep]
 
 
 def _header(rows: list[list[str]], columns: Sequence[str], path: Path) -> int:
@@ -112,10 +177,16 @@ def _header(rows: list[list[str]], columns: Sequence[str], path: Path) -> int:
         missing = [name for name in columns if key(name) not in map(key, best)]
         raise InputError(f"{path} has no column {missing[0]!r}; it has: {', '.join(best) or 'nothing'}")
     filled = [sum(map(bool, row)) for row in rows]
-    usual = max(set(filled), key=filled.count, default=0)
+    numeric = [any(map(NUMBER.fullmatch, row)) for row in rows]
+    widths = [width for width, data in zip(filled, numeric, strict=True) if data]
+    usual = max(set(widths), key=widths.count, default=0)
+    # Lines above a header may hold numbers too, as in `Sample rate,1000`, but they open with a label.
+    labels = {row[0] for row, data in zip(rows[-3:], numeric[-3:], strict=True) if data}
+    labelled = not all(map(NUMBER.fullmatch, labels))
     for i, row in enumerate(rows):
-        if filled[i] >= usual and any(NUMBER.fullmatch(cell) for cell in row):
-            if i > 0 and filled[i - 1] >= usual - 1:
-                return i - 1
+        if numeric[i] and filled[i] >= usual and (labelled or NUMBER.fullmatch(row[0])):
+            above = [j for j in range(i) if not numeric[j] and filled[j] >= max(usual - 1, min(usual, 2))]
+            if above:
+                return above[-1]
             break
     raise InputError(f"{path} needs a line of column names above rows of numbers")

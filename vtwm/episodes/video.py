@@ -38,8 +38,13 @@ def image_files(folder: Path) -> list[Path]:
     return sorted(files, key=lambda path: (natural(path.stem), path.name))
 
 
-def read_frames(source: Path, fps: float | None = None) -> Iterator[Frame]:
-    """At least one frame. `fps` gives images their times, and overrides a video's own."""
+def read_frames(
+    source: Path, fps: float | None = None, span: tuple[float, float] | None = None
+) -> Iterator[Frame]:
+    """At least one frame. `fps` gives images their times, and overrides a video's own.
+
+    `span` is the part of a video to read, from and to, in s on its own clock.
+    """
     if fps is not None and not (math.isfinite(fps) and fps > 0):
         raise InputError(f"the frame rate must be positive, not {fps}")
     if not source.exists():
@@ -48,12 +53,12 @@ def read_frames(source: Path, fps: float | None = None) -> Iterator[Frame]:
         files = image_files(source) if source.is_dir() else [source]
         frames: Iterator[Frame] = (Frame(read_image(path), None, path.name) for path in files)
     else:
-        frames = _video(source)
+        frames = _video(source, *span or (-math.inf, math.inf))
     number = -1
     for number, frame in enumerate(frames):
         yield frame._replace(time=number / fps) if fps else frame
     if number < 0:
-        raise InputError(f"{source} holds no frames")
+        raise InputError(f"{source} holds no frames" + (f" from {max(span[0], 0):.2f} s on" if span else ""))
 
 
 def read_image(source: Path | IO[bytes], name: str | None = None) -> np.ndarray:
@@ -69,7 +74,7 @@ def read_image(source: Path | IO[bytes], name: str | None = None) -> np.ndarray:
         raise InputError(f"{name} cannot be read as an image: {error}") from None
 
 
-def _video(path: Path) -> Iterator[Frame]:
+def _video(path: Path, start: float, end: float) -> Iterator[Frame]:
     try:
         # Only containers of frames: a playlist could make FFmpeg open other files or addresses.
         with av.open(str(path.resolve()), options={"format_whitelist": "avi,mov,matroska"}) as container:
@@ -77,10 +82,15 @@ def _video(path: Path) -> Iterator[Frame]:
                 raise InputError(f"{path} has no video stream")
             stream = container.streams.video[0]
             _check_size(stream.width, stream.height, str(path))
+            if start > 0 and stream.time_base:
+                container.seek(int(start / stream.time_base), stream=stream)  # to the key frame before
             count, time = 0, None
             for frame in container.decode(stream):
                 count, time = count + 1, frame.time
-                yield Frame(frame.to_ndarray(format="rgb24"), time, path.name)
+                if (time or 0) >= end:
+                    return
+                if (time or 0) >= start:
+                    yield Frame(frame.to_ndarray(format="rgb24"), time, path.name)
             # Recorders drop frames, so a short count proves nothing unless the clock is short too.
             if max(count, (time or 0) * (stream.average_rate or 0) + 1) < 0.95 * stream.frames - 1:
                 raise InputError(f"{path} is cut short: it holds {count} of its {stream.frames} frames")

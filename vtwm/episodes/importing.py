@@ -1,0 +1,70 @@
+"""Writes any source's recordings to a store, through a map."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from vtwm.episodes.conversion import Converted, convert
+from vtwm.episodes.mapping import Map
+from vtwm.episodes.recording import Source
+from vtwm.episodes.store import Store, writing
+from vtwm.episodes.tagging import assign_splits, read_tags, tag_tables
+from vtwm.errors import InputError
+
+
+def import_source(
+    source: Source,
+    mapping: Map,
+    out: Path,
+    progress: Callable[[int, int], object] = lambda done, total: None,
+) -> Store:
+    """Import, or continue an interrupted import of the same files through the same map."""
+    rate_hz = mapping.rate_hz or source.rate_hz
+    if not rate_hz and (mapping.files or any(s.tare or s.offset for s in mapping.signals.values())):
+        raise InputError(f"{source.path} has no rate of its own; give the map a `rate_hz`, such as 20")
+    tags = read_tags(source, mapping)
+    splits = assign_splits(source, mapping, tags)
+
+    def read(name: str) -> Converted:
+        with blaming(source, name):
+            recording = source.read(name)
+            recording.tags |= tags[name]
+            return convert(name, recording, mapping.signals, rate_hz or 1.0)
+
+    first = read(source.names[0])
+    recipe = {
+        "importer": source.kind,
+        "name": source.path.resolve().name,
+        "files": _digest([*source.files, *tag_tables(source.path, mapping)]),
+        "map": asdict(mapping),
+        "channels": first.channels,
+    }
+    with writing(out, recipe, first.normals, rate_hz) as writer:
+        for name in source.names:
+            if name not in writer:
+                converted = first if name == first.episode.name else read(name)
+                with blaming(source, name):
+                    if converted.normals != first.normals:
+                        raise InputError("its force columns are in another order than the first episode's")
+                    writer.add(converted.episode)
+            progress(len(writer.entries), len(source.names))
+        return writer.finish(splits)
+
+
+@contextmanager
+def blaming(source: Source, name: str) -> Iterator[None]:
+    """Name the source and the episode, once, in a message about bad input."""
+    try:
+        yield
+    except InputError as error:
+        cause = str(error).removeprefix(f"episode {name}: ")
+        if cause.startswith(str(source.path)):
+            raise
+        raise InputError(f"{source.path}: episode {name}: {cause}") from None
+
+
+def _digest(files: list[Path]) -> str:
+    facts = [(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns) for path in files]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]

@@ -1,0 +1,187 @@
+"""Reads LeRobot data sets: v2 has a Parquet file and a video an episode, v3 many episodes a file."""
+
+import io
+import json
+import math
+import re
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from vtwm.episodes import clock
+from vtwm.episodes.recording import Recording, Series, numbered, on_arrival, reading
+from vtwm.episodes.video import read_frames, read_image
+from vtwm.errors import InputError
+from vtwm.files import read_json
+
+INFO = "meta/info.json"
+BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
+EVENLY = "put `time: frame_index` in the map if the frames are evenly spaced"
+
+Column = Callable[[str], pa.Array]
+"""Gives an episode's rows of a column."""
+Times = Callable[[], np.ndarray]
+
+
+class LeRobot:
+    kind = "LeRobot"
+
+    def __init__(self, path: Path, time: str = "timestamp") -> None:
+        self.path, self.time = path, time
+        self.info = read_json(path / INFO)
+        with reading(f"{path / 'meta'} is damaged"):
+            version = self.info["codebase_version"]
+            if not re.fullmatch(r"v[23]\.\d+", version):
+                raise InputError(f"{path} is LeRobot {version}; this release reads v2.0, v2.1 and v3")
+            self.packed = version.startswith("v3")
+            self.fps = float(self.info["fps"])
+            if not 0 < self.fps < math.inf:
+                raise InputError(f"{path / INFO}: fps must be positive, not {self.fps}")
+            self.rate_hz: float | None = self.fps
+            listing = sorted(self._listing(), key=lambda episode: episode["episode_index"])
+            self.episodes = {f"episode_{episode['episode_index']:06d}": episode for episode in listing}
+            self.names = list(self.episodes)
+            if not 0 < len(self.names) == len(listing) >= self.info.get("total_episodes", 0):
+                raise InputError(
+                    f"{path / 'meta'} lists {len(self.names)} distinct episodes in {len(listing)} rows, "
+                    f"but info.json counts {self.info.get('total_episodes')}"
+                )
+            self.splits = self._splits()
+            self.files = [path / INFO, *dict.fromkeys(map(self._data_file, listing))]
+        self._open: tuple[Path, pq.ParquetFile, dict[str, pa.ChunkedArray]] | None = None
+
+    def _listing(self) -> Iterator[dict[str, Any]]:
+        if not self.packed:
+            lines = (self.path / "meta/episodes.jsonl").read_bytes().splitlines()
+            yield from map(json.loads, filter(bytes.strip, lines))
+            return
+        for path in sorted(self.path.glob("meta/episodes/*/[!.]*.parquet")):
+            file = pq.ParquetFile(path)
+            wanted = [column for column in file.schema_arrow.names if not column.startswith("stats/")]
+            yield from file.read(wanted).to_pylist()
+
+    def _splits(self) -> dict[str, list[str]]:
+        splits = {}
+        for split, span in (self.info.get("splits") or {}).items():
+            numbers = range(*map(int, span.split(":")))
+            splits[split] = [name for name, e in self.episodes.items() if e["episode_index"] in numbers]
+        # LeRobot calls everything `train` until told otherwise, which is no split at all.
+        return {} if splits == {"train": self.names} else splits
+
+    def _file(self, template: str, episode: dict[str, Any], prefix: str, **more: str) -> Path:
+        index = episode["episode_index"]
+        if self.packed:
+            places = {name: episode[f"{prefix}/{name}"] for name in ("chunk_index", "file_index")}
+        else:
+            places = {"episode_index": index, "episode_chunk": index // self.info["chunks_size"]}
+        return self.path / self.info[template].format(**places, **more)
+
+    def _data_file(self, episode: dict[str, Any]) -> Path:
+        return self._file("data_path", episode, "data")
+
+    def _column(self, path: Path, name: str) -> pa.ChunkedArray:
+        """A whole column. The last file's columns are kept, as the next episode is most often there too."""
+        with reading(f"{path} cannot be read"):
+            if self._open is None or self._open[0] != path:
+                self._open = path, pq.ParquetFile(path), {}
+            _, file, columns = self._open
+            if name not in file.schema_arrow.names:
+                raise InputError(f"{path} has no column {name}")
+            if name not in columns:
+                columns[name] = file.read([name], use_threads=False)[name]
+            return columns[name]
+
+    def read(self, name: str) -> Recording:
+        with reading(f"{self.path / 'meta'} is damaged"):
+            episode = self.episodes[name]
+            path, length = self._data_file(episode), episode["length"]
+            rows = np.flatnonzero(self._column(path, "episode_index").to_numpy() == episode["episode_index"])
+            if len(rows) != length or not length:
+                raise InputError(f"{path.name} has {len(rows)} of its rows, but `meta` counts {length}")
+
+            def column(key: str) -> pa.Array:
+                span = self._column(path, key).slice(rows[0], rows[-1] + 1 - rows[0])
+                return span.take(rows - rows[0]).combine_chunks()
+
+            times = cache(lambda: self._times(column))
+            recording = Recording({}, {}, {"task": "; ".join(episode.get("tasks") or [])})
+            for key, feature in self.info["features"].items():
+                if feature["dtype"] == "video":
+                    recording.cameras[key] = partial(self._video, episode, key, times)
+                elif feature["dtype"] == "image":
+                    recording.cameras[key] = partial(_images, key, column, times)
+                elif key not in BOOKKEEPING and re.match("float|u?int|bool", feature["dtype"]):
+                    channels = _channels(feature)
+                    values = partial(_values, key, column, len(channels))
+                    recording.series[key] = Series(channels, times, values, measured=True)
+        return recording
+
+    def _times(self, column: Column) -> np.ndarray:
+        """(N,) s. LeRobot's own writer stamps frame i with i / fps; other writers use a real clock."""
+        frames = _values("frame_index", column, 1, [0])[:, 0] / self.fps
+        clock.check_times(frames, "frame_index")
+        if self.time == "frame_index":
+            return frames - frames[0]
+        stamps = _values("timestamp", column, 1, [0])[:, 0]
+        try:
+            clock.check_times(stamps, "timestamp")
+        except InputError as error:
+            raise InputError(f"{error}; {EVENLY}") from None
+        stamps, frames = stamps - stamps[0], frames - frames[0]
+        if np.abs(stamps - frames).max() < 0.5 / self.fps:
+            return frames
+        if not 0.5 < clock.period(stamps) * self.fps < 2:
+            raise InputError(
+                f"timestamp steps by {clock.period(stamps):.4g}, but fps is {self.fps:g}; {EVENLY}"
+            )
+        return stamps
+
+    def _video(self, episode: dict[str, Any], key: str, times: Times) -> Iterator[tuple[float, np.ndarray]]:
+        with reading(f"{self.path / 'meta'} is damaged"):
+            path = self._file("video_path", episode, f"videos/{key}", video_key=key)
+            start = float(episode[f"videos/{key}/from_timestamp"]) if self.packed else 0.0
+        start -= 0.5 / self.fps
+        count = 0
+        frames = read_frames(path, span=(start, start + len(times()) / self.fps))
+        for time, frame in zip(times(), frames, strict=False):
+            count += 1
+            yield time, frame.image
+        if count < len(times()):
+            raise InputError(f"{key} has {count} frames in {path.name} for {len(times())} rows")
+
+
+def _channels(feature: dict[str, Any]) -> list[str]:
+    """`names` is a list, a list inside a list or a dictionary, the names of axes, or null."""
+    names, width = feature.get("names") or [], math.prod(feature["shape"])
+    if not 0 < width <= 2**20:
+        raise ValueError(f"a feature has shape {feature['shape']}")
+    groups = names.values() if isinstance(names, dict) else names
+    flat = [name for group in groups for name in (group if isinstance(group, list) else [group])]
+    return flat if len(flat) == width and all(isinstance(name, str) for name in flat) else numbered(width)
+
+
+def _values(key: str, column: Column, width: int, picked: list[int]) -> np.ndarray:
+    with reading(f"{key} cannot be read"):
+        cells = column(key)
+        rows, cells = len(cells), getattr(cells, "storage", cells)
+        while isinstance(cells, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+            if cells.null_count or len(cells.value_lengths().unique()) > 1:
+                raise InputError(f"{key} has rows that are missing or of another length")
+            cells = cells.flatten()
+        if len(cells) != rows * width:
+            raise InputError(f"{key} has {len(cells) / rows:g} values a row, but info.json says {width}")
+        values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False).reshape(rows, width)[:, picked]
+    return on_arrival(values)[:-1] if key.startswith("next.") else values
+
+
+def _images(key: str, column: Column, times: Times) -> Iterator[tuple[float, np.ndarray]]:
+    for row, (time, cell) in enumerate(zip(times(), column(key), strict=True)):
+        image = cell.as_py()
+        if not isinstance(image, dict) or not image.get("bytes"):
+            raise InputError(f"{key} has no embedded image in row {row}")
+        yield time, read_image(io.BytesIO(image["bytes"]), f"{key} in row {row}")

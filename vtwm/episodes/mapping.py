@@ -1,0 +1,226 @@
+"""The map: a YAML file that says which recorded keys make each signal. See docs/own-data.md."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from vtwm.episodes import clock
+from vtwm.episodes.schema import role_of
+from vtwm.episodes.tables import NUMBER, key
+from vtwm.episodes.units import METRES, NEWTONS, size_of
+from vtwm.errors import InputError
+from vtwm.files import read_yaml
+
+MAX_BYTES = 2**20
+UNITS = {"force": NEWTONS, "peak": NEWTONS, "height": METRES}
+"""The signals that have a unit, and the units that they may come in."""
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A recorded x becomes (x − zero) × scale × sign × unit. Those lists have one entry, or one a channel."""
+
+    keys: list[str]
+    unit: str | None = None
+    zero: list[float] | None = None
+    scale: list[float] | None = None
+    sign: list[float] | None = None
+    tare: float = 0.0
+    """s at the start whose mean is subtracted."""
+    offset: list[float] | None = None
+    """s to add to its times; one entry, or one a key."""
+    max_gap: float | None = None
+    """s for which a value may be held."""
+    normals: list[str] | None = None
+    """Of force: the normal channels, by number or name."""
+    size: int | None = 64
+    """Of images: the side of the square that is stored, or None for the recorded size."""
+
+
+@dataclass(frozen=True)
+class File:
+    """A table or video that every episode of a folder of logs has."""
+
+    path: str
+    """Relative to the folder, with * for the episode's name."""
+    time: str | None = None
+    """A table's time column; for a video, the path of a table of its frames' times."""
+    time_unit: str | None = None
+    rate_hz: float | None = None
+    starts_with: str | None = None
+    """Another file, whose first row is the same moment as this one's."""
+
+
+@dataclass(frozen=True)
+class Map:
+    signals: dict[str, Signal] = field(default_factory=dict)
+    rate_hz: float | None = None
+    files: dict[str, File] = field(default_factory=dict)
+    time: str = "timestamp"
+    """LeRobot's clock: `timestamp` or `frame_index`."""
+    tags: list[str] = field(default_factory=list)
+    """Tables of tags, and patterns of episode names such as `{object}_{trial}`."""
+    splits: dict[str, list[str]] = field(default_factory=dict)
+
+
+Reader = Callable[[Any, str], Any]
+"""Checks and converts a value. It is given the setting's name for its messages."""
+
+
+def read_map(path: Path) -> Map:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a map")
+    written = read_yaml(path, as_text=True)
+    try:
+        settings = _settings(written, "", dict.fromkeys(SIGNALS, _signal) | TOP)
+        signals = {name: settings.pop(name) for name in SIGNALS if name in settings}
+        if "force" not in signals:
+            raise InputError("`force` must name the key or columns that hold the force")
+        return Map(signals, **settings)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _settings(value: Any, where: str, readers: dict[str, Reader]) -> dict[str, Any]:
+    found = {}
+    for name, setting in _mapping(value, where).items():
+        inner = f"{where}.{key(name)}".lstrip(".")
+        if key(name) not in readers:
+            raise InputError(f"`{inner}` is no setting; the settings there are: {', '.join(readers)}")
+        if key(name) in found:
+            raise InputError(f"`{inner}` is given twice")
+        if setting not in ("", "~", "null", "Null", "NULL", [], {}):
+            found[key(name)] = readers[key(name)](setting, inner)
+    return found
+
+
+def _mapping(value: Any, where: str) -> dict[str, Any]:
+    if not isinstance(value, dict) or not all(isinstance(name, str) for name in value):
+        raise InputError(f"`{where}` must hold `name: value` lines")
+    return value
+
+
+def _text(value: Any, where: str) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise InputError(f"`{where}` must be text; put quotes around text that starts with [ or {{")
+    return value.strip()
+
+
+def _texts(value: Any, where: str) -> list[str]:
+    """A list, or text with commas between its items."""
+    items = value if isinstance(value, list) else re.split(r",(?![^\[(]*[\])])", _text(value, where))
+    return [_text(item, where) for item in items]
+
+
+def _number(value: Any, where: str) -> float:
+    text = _text(value, where).replace("−", "-")
+    if "," in text or not NUMBER.fullmatch(text) or not math.isfinite(float(text)):
+        raise InputError(f"`{where}` must be a plain number such as 20 or 0.5, not {text!r}")
+    return float(text)
+
+
+def _numbers(value: Any, where: str) -> list[float]:
+    items = value if isinstance(value, list) else _text(value, where).split(", ")
+    return [_number(item, where) for item in items]
+
+
+def _between(low: float, high: float, kind: type = float) -> Reader:
+    def read(value: Any, where: str) -> Any:
+        if not low <= (number := _number(value, where)) <= high:
+            raise InputError(f"`{where}` must be from {low:g} to {high:g}, not {number:g}")
+        return kind(number)
+
+    return read
+
+
+def _one_of(*choices: str) -> Reader:
+    def read(value: Any, where: str) -> str:
+        if (choice := key(_text(value, where))) not in choices:
+            raise InputError(f"`{where}` must be one of {', '.join(choices)}, not {value!r}")
+        return choice
+
+    return read
+
+
+def _signs(value: Any, where: str) -> list[float]:
+    if set(signs := _numbers(value, where)) - {1, -1}:
+        raise InputError(f"`{where}` must be 1 or -1; use `scale` for other factors")
+    return signs
+
+
+def _signal(value: Any, name: str) -> Signal:
+    settings = _settings(value if isinstance(value, dict) else {"keys": value}, name, SIGNALS[name])
+    if "keys" not in settings:
+        raise InputError(f"`{name}.keys` must name the key or columns that hold it")
+    if "unit" in settings and size_of(settings["unit"], UNITS[name]) is None:
+        raise InputError(
+            f"`{name}.unit` must be one of {', '.join(UNITS[name])}, not {settings['unit']!r}; "
+            "`scale` converts anything else"
+        )
+    if name == "image" and len(settings["keys"]) > 1:
+        raise InputError("`image` must name one camera")
+    return Signal(**settings)
+
+
+def _files(value: Any, where: str) -> dict[str, File]:
+    files = {}
+    for name, entry in _mapping(value, where).items():
+        settings = _settings(entry if isinstance(entry, dict) else {"path": entry}, f"{where}.{name}", FILE)
+        if settings.get("path", "").count("*") != 1:
+            raise InputError(f"`{where}.{name}.path` must have one *, which stands for the episode's name")
+        if "time" in settings and "rate_hz" in settings:
+            raise InputError(f"`{where}.{name}` has both `time` and `rate_hz`; keep one")
+        files[key(name)] = File(**settings)
+    for name, file in files.items():
+        others = [other for other in files if other != name and not files[other].starts_with]
+        if file.starts_with and file.starts_with not in others:
+            raise InputError(f"`{where}.{name}.starts_with` must name a file that keeps its own clock")
+    return files
+
+
+def _splits(value: Any, where: str) -> dict[str, list[str]]:
+    return {
+        split_name(split, where): _texts(names, f"{where}.{split}")
+        for split, names in _mapping(value, where).items()
+    }
+
+
+def split_name(text: str, where: str) -> str:
+    """Refuses a name that has no role, as its episodes would be trained on."""
+    if role := role_of(key(text)):
+        return role
+    raise InputError(f"{where}: split {text!r} must be train, valid, calibration, or begin with test")
+
+
+RATE = _between(0.01, 1e6)
+TIMING: dict[str, Reader] = {"keys": _texts, "offset": _numbers, "max_gap": _between(0, 1e6)}
+VECTOR = TIMING | {"zero": _numbers, "scale": _numbers, "sign": _signs}
+SIGNALS: dict[str, dict[str, Reader]] = {
+    "force": VECTOR | {"unit": _text, "tare": _between(0, 1e6), "normals": _texts},
+    "action": VECTOR,
+    "proprio": VECTOR,
+    "image": TIMING | {"size": _between(8, 1024, int)},
+    "peak": VECTOR | {"unit": _text},
+    "height": VECTOR | {"unit": _text, "tare": _between(0, 1e6)},
+    "support": VECTOR,
+    "contact": VECTOR,
+    "reward": VECTOR,
+    "dropped": VECTOR,
+}
+FILE: dict[str, Reader] = {
+    "path": lambda value, where: _text(value, where).replace("\\", "/").removeprefix("./"),
+    "time": _text,
+    "time_unit": _one_of(*clock.SECONDS),
+    "rate_hz": RATE,
+    "starts_with": lambda value, where: key(_text(value, where)),
+}
+TOP: dict[str, Reader] = {
+    "rate_hz": RATE,
+    "files": _files,
+    "time": _one_of("timestamp", "frame_index"),
+    "tags": _texts,
+    "splits": _splits,
+}

@@ -1,0 +1,140 @@
+"""What every importer gives, whatever the files look like, and how a map's keys pick from it."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from vtwm.episodes.tables import key
+from vtwm.episodes.units import name_and_unit
+from vtwm.errors import InputError
+
+PART = re.compile(r"(.+?)\s*\[(.+)\]")
+SLICE = re.compile(r"(-?\d{1,9})?\s*:\s*(-?\d{1,9})?")
+
+Camera = Callable[[], Iterator[tuple[float, np.ndarray]]]
+"""Yields each frame's time in s and its image (H, W, 3) uint8."""
+
+
+@dataclass
+class Series:
+    """Channels on one clock: a table, a LeRobot feature or an HDF5 array. They are read on demand."""
+
+    channels: list[str]
+    """Their names, or else their numbers."""
+    times: Callable[[], np.ndarray]
+    """(N,) s"""
+    values: Callable[[list[int]], np.ndarray]
+    """(N, C), for C channel numbers."""
+    units: dict[int, str] = field(default_factory=dict)
+    """What the file itself says, by channel number."""
+    measured: bool = False
+    """Whether a real clock gave the times, which makes their rate and gaps worth keeping."""
+
+
+@dataclass
+class Recording:
+    series: dict[str, Series]
+    cameras: dict[str, Camera]
+    tags: dict[str, Any] = field(default_factory=dict)
+
+    def pick(self, text: str) -> tuple[str, list[int]]:
+        """The series and channels that `text` means: `SERIES`, `CHANNEL`, or `SERIES[2, 4:7, CHANNEL]`."""
+        holders = {name: _named(series, text) for name, series in self.series.items()}
+        holders = {name: found for name, found in holders.items() if found}
+        # A table named `force` with a column `force`: the column is meant.
+        if (name := _find(text, self.series)) and name not in holders:
+            return name, list(range(len(self.series[name].channels)))
+        if sum(map(len, holders.values())) > 1:
+            choices = [f"{name}[{i}]" for name, found in holders.items() for i in found]
+            raise InputError(f"{text!r} could be {' or '.join(choices)}; write one of those")
+        if holders:
+            return holders.popitem()
+        if (match := PART.fullmatch(text)) and (name := _find(match[1], self.series)):
+            return name, [i for part in match[2].split(",") for i in self._part(name, part.strip())]
+        raise InputError(f"there is no {text!r}; there are: {', '.join(map(self._summary, self.series))}")
+
+    def camera(self, text: str) -> str:
+        if name := _find(text, self.cameras):
+            return name
+        raise InputError(f"there is no camera {text!r}; there are: {', '.join(self.cameras) or 'none'}")
+
+    def _part(self, name: str, part: str) -> list[int]:
+        width = len(self.series[name].channels)
+        found = _named(self.series[name], part)
+        if re.fullmatch(r"-?\d{1,9}", part) and -width <= int(part) < width:
+            found = [int(part) % width]
+        elif match := SLICE.fullmatch(part):
+            ends = [int(end) if end else None for end in match.groups()]
+            found = list(range(width)[slice(*ends)]) if all(abs(end or 0) <= width for end in ends) else []
+        if not found:
+            raise InputError(f"there is no {name}[{part}]: {self._summary(name)} has {width} channels")
+        return found
+
+    def _summary(self, name: str) -> str:
+        channels = self.series[name].channels
+        return name if channels[0].isdigit() else f"{name} ({listed(channels, 16)})"
+
+
+class Source(Protocol):
+    """A set of recordings in one format."""
+
+    path: Path
+    kind: str
+    names: list[str]
+    """The episodes, in order."""
+    rate_hz: float | None
+    """The rate of its rows, where it has one."""
+    splits: dict[str, list[str]]
+    files: list[Path]
+    """An interrupted import continues only while these are unchanged."""
+
+    def read(self, name: str) -> Recording: ...
+
+
+@contextmanager
+def reading(failure: str) -> Iterator[None]:
+    """One short message for the many ways in which h5py and Arrow report a damaged or unexpected file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (
+        OSError,
+        LookupError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        RuntimeError,
+    ) as error:
+        raise InputError(f"{failure}: {'it lacks ' * isinstance(error, KeyError)}{error}") from None
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def numbered(width: int) -> list[str]:
+    return list(map(str, range(width)))
+
+
+def on_arrival(values: np.ndarray) -> np.ndarray:
+    """What each of N actions earned, as N + 1 rows that go with the observations that they led to."""
+    return np.concatenate([values[:1], values])
+
+
+def _find(text: str, names: dict[str, Any]) -> str | None:
+    return text if text in names else next((name for name in names if key(name) == key(text)), None)
+
+
+def _named(series: Series, text: str) -> list[int]:
+    """The channels called `text`, with or without their unit."""
+    if series.channels[0] == "0":
+        return []
+    exact = [i for i, channel in enumerate(series.channels) if key(channel) == key(text)]
+    return exact or [i for i, channel in enumerate(series.channels) if name_and_unit(channel)[0] == key(text)]

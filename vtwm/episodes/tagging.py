@@ -1,0 +1,76 @@
+"""The tags and splits that a map gives to episodes."""
+
+import re
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from vtwm.episodes.mapping import Map, split_name
+from vtwm.episodes.recording import Source, listed
+from vtwm.episodes.schema import role_of
+from vtwm.episodes.tables import key, read_table
+from vtwm.errors import InputError
+
+Tags = dict[str, dict[str, str]]
+"""By episode."""
+
+
+def tag_tables(source: Path, mapping: Map) -> list[Path]:
+    folder = source if source.is_dir() else source.parent
+    return [folder / entry for entry in mapping.tags if "{" not in entry]
+
+
+def read_tags(source: Source, mapping: Map) -> Tags:
+    tags: Tags = {name: {} for name in source.names}
+    for pattern in (entry for entry in mapping.tags if "{" in entry):
+        _from_names(pattern, tags)
+    for path in tag_tables(source.path, mapping):
+        _from_table(path, tags)
+    return tags
+
+
+def _from_names(pattern: str, tags: Tags) -> None:
+    parts = re.split(r"\{([^{}]*)\}", pattern)
+    expression = re.compile("([^/]+)".join(map(re.escape, parts[::2])))
+    for name, own in tags.items():
+        if not (match := expression.fullmatch(name)):
+            raise InputError(f"the map's tags pattern {pattern!r} does not fit episode {name}")
+        own.update(zip(map(key, parts[1::2]), match.groups(), strict=True))
+
+
+def _from_table(path: Path, tags: Tags) -> None:
+    table, seen = read_table(path, ["episode"]), set()
+    columns = {key(column): table.text(column) for column in table.columns if column}
+    names = {key(name): name for name in tags}
+    for row, text in enumerate(columns.pop("episode")):
+        where, name = f"{path}, line {table.lines[row]}", text if text in tags else names.get(key(text))
+        if name is None:
+            raise InputError(f"{where}: there is no episode {text!r}; there are: {listed(list(tags), 3)}")
+        if name in seen:
+            raise InputError(f"{where}: episode {name} is listed twice")
+        seen.add(name)
+        tags[name] |= {tag: cells[row] for tag, cells in columns.items() if cells[row]}
+
+
+def assign_splits(source: Source, mapping: Map, tags: Tags) -> dict[str, list[str]]:
+    """The source's splits, with each episode that the map or a `split` tag places moved there."""
+    placed = {
+        name: split_name(own["split"], f"episode {name}") for name, own in tags.items() if "split" in own
+    }
+    for split, patterns in mapping.splits.items():
+        for pattern in patterns:
+            # Only * and ? and [0-4] cost a pass over the names, so that a long list of names stays quick.
+            names = [pattern] if pattern in tags else [n for n in tags if fnmatchcase(n, pattern)]
+            if not names:
+                raise InputError(
+                    f"{pattern!r} in the map's `splits.{split}` fits none of {listed(source.names, 3)}"
+                )
+            for name in names:
+                if placed.setdefault(name, split) != split:
+                    raise InputError(f"the map puts episode {name} in {placed[name]} and in {split}")
+    splits = {
+        split: [name for name in names if name not in placed or not role_of(split)]
+        for split, names in source.splits.items()
+    }
+    for name in filter(placed.__contains__, source.names):
+        splits.setdefault(placed[name], []).append(name)
+    return splits
