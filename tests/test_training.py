@@ -55,7 +55,8 @@ def test_statistics_come_from_the_training_episodes_only(toy_run, toy_store):
 
 
 def test_later_settings_override_earlier_ones_and_the_printed_config_reads_back(tmp_path, capsys):
-    (tmp_path / "mine.yaml").write_text("model:\n  lr: 1e-2\n  weight_decay: 0.5\n")
+    text = "trainer:\n  # max_epochs: 3\nmodel:\n  lr: 1e-2\n  weight_decay: 0.5\n"
+    (tmp_path / "mine.yaml").write_text(text, encoding="utf-16")  # as PowerShell saves it
     options = ["--config=paper/wm", "--config", tmp_path / "mine.yaml", "--model.weight_decay", "0.25"]
     printed = printed_config(capsys, *options, "--data.root=lift", "--data.split.seed=4")
     config = yaml.safe_load(printed)
@@ -80,6 +81,7 @@ def test_later_settings_override_earlier_ones_and_the_printed_config_reads_back(
         ("--trainer.accelerator=abacus", "abacus"),
         ("--trainer.precision=64", "trainer.precision"),
         ("--trainer.strategy=ddp_spawn", "trainer.strategy"),
+        ("--trainer.val_check_interval=1000", "val_check_interval"),
         ("--trainer.limit_test_batches=0", "limit_test_batches"),
     ],
 )
@@ -97,6 +99,7 @@ def test_a_bad_option_gets_a_short_message_and_leaves_no_run(
     [
         ("model:\n\tlr: 1\n", "mine.yaml is not valid YAML"),
         ("model:\n  lr: 1\nmodel:\n  width: 8\n", "model is given again on line 3"),
+        ("model:\n  network:\n", "model.network has no value"),
         ("- lr\n", "mine.yaml must hold"),
         ("model:\n  rate: 1\n", "rate"),
     ],

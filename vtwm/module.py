@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from lightning import LightningModule
 from lightning.pytorch.plugins import Precision
+from lightning.pytorch.utilities import GradClipAlgorithmType
 
 from vtwm.episodes.schema import Layout
 from vtwm.errors import InputError
@@ -66,7 +67,8 @@ class RunModule(LightningModule):
     ) -> None:
         # Mixed precision refuses to clip for a fused optimizer, in case of loss scaling. A CPU has none.
         precision = Precision() if self.device.type == "cpu" else self.trainer.precision_plugin
-        precision.clip_gradients(optimizer, gradient_clip_val or 0, gradient_clip_algorithm or "norm")
+        algorithm = GradClipAlgorithmType(gradient_clip_algorithm or "norm")
+        precision.clip_gradients(optimizer, gradient_clip_val or 0, algorithm)
 
     def training_statistics(self) -> dict[str, dict[str, list[float]]]:
         """Each `ChannelStatistics` of the model, under its name in the checkpoint."""

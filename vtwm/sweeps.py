@@ -106,7 +106,7 @@ class Sweep:
 
 def _dotted(parameters: dict[str, Any], path: Path, prefix: str = "") -> dict[str, dict[str, Any]]:
     """Checked parameters under dotted names, whether the file nests them or not."""
-    found = {}
+    found: dict[str, dict[str, Any]] = {}
     for key, parameter in parameters.items():
         name = f"{prefix}{key}"
         if not isinstance(parameter, dict) or not isinstance(parameter.get("values", []), list):

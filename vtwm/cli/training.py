@@ -6,13 +6,15 @@ import logging
 import os
 import re
 import sys
+import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn, get_args
 
+import lightning
 import yaml
 from lightning import Callback
 from lightning.pytorch.callbacks import TQDMProgressBar
@@ -20,6 +22,7 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import CSVLogger, WandbLogger
 from lightning.pytorch.plugins import Precision
 from lightning.pytorch.utilities import rank_zero_only
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from vtwm import conf
 from vtwm.callbacks.conformal import ConformalCalibration
@@ -49,6 +52,25 @@ NOISE = (
 class Parser(LightningArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         raise InputError(message)  # without the usage text, which runs to a hundred lines
+
+
+def _inline(settings: dict[str, Any]) -> str:
+    """Settings as a value of `--config`, without the sections that are empty."""
+    given = {key: value for key, value in settings.items() if value is not None}
+    return json.dumps(given, ensure_ascii=False, default=str)
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """Turn Lightning's ways of stopping into those of every other command."""
+    try:
+        yield
+    except SystemExit:  # Ctrl-C or SIGTERM, the latter with the status of success
+        raise KeyboardInterrupt from None
+    except (ValueError, MisconfigurationException) as error:  # settings that only the data shows to be bad
+        if traceback.extract_tb(error.__traceback__)[-1].filename.startswith(lightning.__path__[0]):
+            raise InputError(f"trainer: {error}") from None
+        raise
 
 
 class TrainingCLI(LightningCLI):
@@ -84,7 +106,7 @@ class TrainingCLI(LightningCLI):
         return {name: skip | hidden for name, skip in LightningCLI.subcommands().items() if name != "predict"}
 
     def _expand(self, argv: list[str]) -> list[str]:
-        """Find presets by name. For `validate` and `test`, put the run's own settings first."""
+        """Read configs and presets. For `validate` and `test`, put the run's own settings first."""
         words = [
             part
             for word in argv
@@ -92,14 +114,13 @@ class TrainingCLI(LightningCLI):
         ]
         for i, word in enumerate(words[:-1]):
             if word in ("--config", "-c"):
-                words[i + 1] = str(conf.find(words[i + 1]))
-                read_yaml(Path(words[i + 1]))  # for its clearer message on a broken file
+                words[i + 1] = _inline(read_yaml(conf.find(words[i + 1])))
         if words[:1] in (["validate"], ["test"]):
             if "--run_dir" in words[:-1]:
                 saved = Run.open(words[words.index("--run_dir") + 1], self.kind).settings()
                 # Not its trainer: that section can name classes to import.
                 kept = {key: value for key, value in saved.items() if key not in ("trainer", "ckpt_path")}
-                words[1:1] = ["--config", json.dumps(kept)]
+                words[1:1] = ["--config", _inline(kept)]
             elif not any(word.startswith(("-h", "--help", "--print_config")) for word in words):
                 raise InputError(f"{words[0]} needs --run_dir, the run to read")
         return words
@@ -124,6 +145,10 @@ class TrainingCLI(LightningCLI):
 
     def before_instantiate_classes(self) -> None:
         options = self.config[self.subcommand]
+        for action in self._parser(self.subcommand)._actions:  # jsonargparse lets null pass for any type
+            hint = getattr(action, "_typehint", None)
+            if hint and type(None) not in get_args(hint) and options.get(action.dest, ...) is None:
+                raise InputError(f"{action.dest} has no value")
         options.data.root = str(Path(options.data.root).expanduser().resolve())
         self.settings = yaml.safe_load(self._parser(self.subcommand).dump(options, skip_unset=False))
 
@@ -139,11 +164,8 @@ class TrainingCLI(LightningCLI):
         )
 
     def _run_subcommand(self, subcommand: str) -> None:
-        try:
+        with _plain_errors():
             getattr(self, subcommand)()
-        except SystemExit:
-            # Lightning turns Ctrl-C and SIGTERM into a silent exit, the latter with the status of success.
-            raise KeyboardInterrupt from None
 
     def _build_trainer(self, callbacks: list[Callback], **options: Any) -> None:
         given = dict(self._get(self.config_init, "trainer"))
@@ -185,7 +207,7 @@ class TrainingCLI(LightningCLI):
             load_weights(self.model, checkpoint := read_checkpoint(start), start)
             if (limit := self.settings["trainer"]["max_epochs"]) and 0 < limit <= checkpoint.get("epoch", 0):
                 raise InputError(f"{start} is already past trainer.max_epochs={limit}")
-        with self._folder() as (run, loggers):
+        with self._folder() as (run, loggers), _plain_errors():
             self._build_trainer(
                 [*self.callbacks(run), Stopwatch(), WandbMedia(), *checkpoints(run, self.model.monitor)],
                 logger=loggers,
@@ -214,7 +236,7 @@ class TrainingCLI(LightningCLI):
     @contextmanager
     def _folder(self) -> Iterator[tuple[Run, list[Any]]]:
         """The run folder and loggers. Only the first of several processes writes."""
-        if rank_zero_only.rank != 0:
+        if rank_zero_only.rank != 0:  # type: ignore[attr-defined]
             if not (root := self.settings["run_dir"] or os.environ.get(SHARED_RUN)):
                 raise InputError("processes that a cluster starts together need --run_dir")
             yield Run(root), [CSVLogger(root, name="curves", version=0)]

@@ -1,6 +1,7 @@
 """The study's world model (Ma and Peng): 652,157 parameters on its task."""
 
 from itertools import pairwise
+from typing import cast
 
 import torch
 from einops import rearrange
@@ -21,7 +22,7 @@ def mlp(*sizes: int) -> nn.Sequential:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(sizes[:-1]):
         layers += [nn.Linear(inputs, outputs), nn.LayerNorm(outputs), nn.Mish()]
-    return nn.Sequential(*layers, nn.Linear(*sizes[-2:]))
+    return nn.Sequential(*layers, nn.Linear(sizes[-2], sizes[-1]))
 
 
 class SimNorm(nn.LayerNorm):
@@ -46,7 +47,7 @@ class Vision(nn.Module):
         # Sliding the first layer along time equals stacking frames as channels, and copies no frame.
         # That layer is unpadded, so x / 255 − 0.5 folds into its weights.
         weight = rearrange(self.first.weight, "o (t c) h w -> o c t h w", t=HISTORY)
-        bias = self.first.bias - weight.sum((1, 2, 3, 4)) / 2
+        bias = cast(Tensor, self.first.bias) - weight.sum((1, 2, 3, 4)) / 2
         pixels = rearrange(frames.float(), "b t h w c -> b c t h w")
         maps = nn.functional.conv3d(pixels, weight / 255, bias, stride=(1, 2, 2))
         channels_last = rearrange(maps, "b c t h w -> (b t) h w c").permute(0, 3, 1, 2)
