@@ -99,12 +99,20 @@ class Batches(Generic[B]):
         self.groups: list[np.ndarray] = []
         if len(usable):
             row_bytes = sum(values[0].nbytes for values in self._read(usable[0]).values())
-            packs = min(math.ceil(self.lengths.sum() * row_bytes / (memory_mb * 2**20)), len(usable))
-            # Dealt like cards, so that each training pack spans the split whatever its order.
-            self.groups = (
-                [usable[i::packs] for i in range(packs)] if shuffle else np.array_split(usable, packs)
-            )
+            self.groups = self._divide(usable, memory_mb * 2**20 / row_bytes)
         self._loaded: dict[int, tuple[Pack, Tensor, Tensor, Tensor | None]] = {}
+
+    def _divide(self, usable: np.ndarray, rows: float) -> list[np.ndarray]:
+        """Packs of at most `rows` rows, or of one episode."""
+        packs = max(math.ceil(self.lengths[usable].sum() / rows), 1)
+        while True:
+            packs = min(packs, len(usable))
+            # Dealt like cards, so that each training pack spans the split whatever its order.
+            dealt = [usable[i::packs] for i in range(packs)]
+            groups = dealt if self.shuffle else np.array_split(usable, packs)
+            if all(len(group) == 1 or self.lengths[group].sum() <= rows for group in groups):
+                return groups
+            packs = math.ceil(1.1 * packs)
 
     def __len__(self) -> int:
         return sum(map(self._batches, self.groups))
