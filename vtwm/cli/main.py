@@ -10,12 +10,16 @@ from vtwm.errors import InputError
 COMMANDS = {
     "collect": "record episodes on a simulator",
     "import": "turn recordings into an episode store",
+    "inspect": "print a store's splits, rates and ranges, flag faults, and plot an episode",
     "wm": "fit, validate or test a world model",
     "forecast": "write a world model's forecasts and force bounds for a split",
     "effects": "test a world model's predicted effects of actions on the built-in simulator",
     "sweep": "run a W&B sweep file with no account, and compare its trials",
     "policy": "fit, validate or test a controller",
     "evaluate": "run controllers on the same environments and compare them",
+    "recalibrate": "check and renew a world model's calibration under other controllers",
+    "certify": "bound a controller's rates of violations and drops",
+    "export": "write a policy as ONNX",
     "gelsight": "estimate force from GelSight images",
 }
 
@@ -24,7 +28,7 @@ def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="vtwm",
         description="Visuotactile world models, force bounds and controllers for lifting.",
-        epilog="commands:\n" + "\n".join(f"  {name:<10}{text}" for name, text in COMMANDS.items()),
+        epilog="commands:\n" + "\n".join(f"  {name:<13}{text}" for name, text in COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"vtwm {version('vtwm')}")

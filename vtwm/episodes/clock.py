@@ -82,7 +82,7 @@ def check_times(times: np.ndarray, where: str, lines: Sequence[int] = ()) -> Non
         raise InputError(f"{where} is not finite at row {np.isfinite(times).argmin() + 1}")
     steps = np.diff(times)
     if (steps < 0).any():
-        row = (steps < 0).argmax() + 1
+        row = int((steps < 0).argmax()) + 1
         raise InputError(
             f"{where} runs backwards at row {row + 1}" + (f", line {lines[row]}" if lines else "")
         )

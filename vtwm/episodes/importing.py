@@ -11,6 +11,7 @@ from vtwm.episodes.mapping import Map
 from vtwm.episodes.recording import Source
 from vtwm.episodes.store import Store, writing
 from vtwm.episodes.tagging import assign_splits, read_tags, tag_tables
+from vtwm.episodes.units import name_and_unit
 from vtwm.errors import InputError
 
 
@@ -22,7 +23,8 @@ def import_source(
 ) -> Store:
     """Import, or continue an interrupted import of the same files through the same map."""
     rate_hz = mapping.rate_hz or source.rate_hz
-    if not rate_hz and (mapping.files or any(s.tare or s.offset for s in mapping.signals.values())):
+    timed = source.kind == "logs" or any(s.tare or s.offset for s in mapping.signals.values())
+    if timed and not rate_hz:
         raise InputError(f"{source.path} has no rate of its own; give the map a `rate_hz`, such as 20")
     tags = read_tags(source, mapping)
     splits = assign_splits(source, mapping, tags)
@@ -46,8 +48,7 @@ def import_source(
             if name not in writer:
                 converted = first if name == first.episode.name else read(name)
                 with blaming(source, name):
-                    if converted.normals != first.normals:
-                        raise InputError("its force columns are in another order than the first episode's")
+                    _check_channels(converted, first)
                     writer.add(converted.episode)
             progress(len(writer.entries), len(source.names))
         return writer.finish(splits)
@@ -63,6 +64,14 @@ def blaming(source: Source, name: str) -> Iterator[None]:
         if cause.startswith(str(source.path)):
             raise
         raise InputError(f"{source.path}: episode {name}: {cause}") from None
+
+
+def _check_channels(converted: Converted, first: Converted) -> None:
+    """A slice picks by position, which goes wrong where a table has its columns in another order."""
+    for signal, names in converted.channels.items():
+        for name, usual in zip(names, first.channels[signal], strict=False):
+            if name_and_unit(name)[0] != name_and_unit(usual)[0]:
+                raise InputError(f"{signal} has {name} where episode {first.episode.name} has {usual}")
 
 
 def _digest(files: list[Path]) -> str:

@@ -127,7 +127,7 @@ def _guess(present: list[str]) -> dict[str, File]:
     ]
     episodes = len({file[: match.start()] for file, match in parts})
     counts = Counter(match[0].lower() for _, match in parts)
-    files = {}
+    files: dict[str, str] = {}
     for file, match in parts:
         shared = counts[match[0].lower()] > episodes / 2 and match[1]
         name = key(match[1][1:]) if shared else "video" if is_video(file) else "log"

@@ -73,7 +73,12 @@ Reader = Callable[[Any, str], Any]
 def read_map(path: Path) -> Map:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a map")
-    written = read_yaml(path, as_text=True)
+    try:
+        written = read_yaml(path, as_text=True)
+    except InputError as error:
+        hint = '\nInside [ ] or { }, put quotes around a key such as "state[7:13]".' * ("flow" in str(error))
+        hint += '\nPut quotes around a pattern such as "*.csv".' * ("alias" in str(error))
+        raise InputError(f"{error}{hint}") from None
     try:
         settings = _settings(written, "", dict.fromkeys(SIGNALS, _signal) | TOP)
         signals = {name: settings.pop(name) for name in SIGNALS if name in settings}
@@ -198,13 +203,14 @@ def split_name(text: str, where: str) -> str:
 RATE = _between(0.01, 1e6)
 TIMING: dict[str, Reader] = {"keys": _texts, "offset": _numbers, "max_gap": _between(0, 1e6)}
 VECTOR = TIMING | {"zero": _numbers, "scale": _numbers, "sign": _signs}
+PHYSICAL = VECTOR | {"unit": _text, "tare": _between(0, 1e6)}
 SIGNALS: dict[str, dict[str, Reader]] = {
-    "force": VECTOR | {"unit": _text, "tare": _between(0, 1e6), "normals": _texts},
+    "force": PHYSICAL | {"normals": _texts},
     "action": VECTOR,
     "proprio": VECTOR,
     "image": TIMING | {"size": _between(8, 1024, int)},
-    "peak": VECTOR | {"unit": _text},
-    "height": VECTOR | {"unit": _text, "tare": _between(0, 1e6)},
+    "peak": PHYSICAL,
+    "height": PHYSICAL,
     "support": VECTOR,
     "contact": VECTOR,
     "reward": VECTOR,

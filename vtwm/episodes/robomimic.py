@@ -88,7 +88,8 @@ class Robomimic:
                     "replay it in its simulator and record finger forces under obs/finger_force"
                 )
             recording = Recording({}, {}, dict(json.loads(demo.attrs.get("condition", "{}"))))
-            after, lengths = demo.get("next_obs"), {}
+            after = demo.get("next_obs")
+            lengths: dict[str, int] = {}
             for group in (demo["obs"], demo):
                 for key, array in group.items():
                     if isinstance(array, h5py.Dataset) and array.ndim and array.dtype.kind in "biuf":

@@ -103,7 +103,7 @@ class Episode:
         digest = hashlib.sha256()
         for values in (self.force, self.proprio, self.image if self.action is None else self.action):
             if values is not None:
-                digest.update(np.ascontiguousarray(values))
+                digest.update(np.ascontiguousarray(values).data)
         return digest.hexdigest()[:32]
 
 

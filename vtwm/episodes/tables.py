@@ -3,8 +3,10 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +21,13 @@ HEAD = 200
 SEPARATORS = ",;\t|"
 NUMBER = re.compile(r"[-+−]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 GROUPED = re.compile(r"[-+−]?[1-9][0-9]{0,2},[0-9]{3}")
+SPREADSHEET_ERROR = re.compile(r"#([A-Z/0]+[!?]|N/A)")
+UNIT = re.compile(r"[(\[].*[)\]]|-?|[mµun]?s|sec|[mk]?N|k?gf?|lbf?|[cm]?m|N.?m|m?V|rad|deg|counts?")
 
 
 def key(name: str) -> str:
     """A column name without the differences of case and spacing that mean nothing."""
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 @dataclass
@@ -75,12 +79,14 @@ class CsvTable:
     def numbers(self, name: str) -> np.ndarray:
         """A column as finite float64. A decimal comma is read as one, unless it could group thousands."""
         cells = self.cells(name)
+        if not _matches(cells, NUMBER).all():
+            cells = _ungrouped(cells)
+            self._refuse(name, ~_matches(cells, NUMBER), "is not a finite number")
         commas = _flags(pc.match_substring(cells, ","))
         if commas.any() and self.separator != ";" and _matches(cells, GROUPED)[commas].all():
             self._refuse(name, commas, "could mean thousands or decimals; write it without a comma")
         if commas.any() and _flags(pc.match_substring(cells, ".")).any():
             self._refuse(name, commas, "has a comma in a column with decimal points")
-        self._refuse(name, ~_matches(cells, NUMBER), "is not a finite number")
         plain = pc.replace_substring(pc.replace_substring(cells, ",", "."), "−", "-")
         values = np.array(plain.cast(pa.float64()))
         self._refuse(name, ~np.isfinite(values), "is not a finite number")
@@ -101,10 +107,21 @@ def _matches(cells: pa.Array, pattern: re.Pattern[str]) -> np.ndarray:
     return _flags(pc.match_substring_regex(cells, f"^(?:{pattern.pattern})$"))
 
 
+def _ungrouped(cells: pa.Array) -> pa.Array:
+    """Without the marks between thousands, where a cell such as 1,234.5 or 1.234.567 shows which they are."""
+    for mark, point in ((",", r"\."), (r"\.", ","), ("[ '\xa0\u202f]", "[.,]")):
+        grouped = re.compile(rf"[-+−]?[0-9]{{1,3}}({mark}[0-9]{{3}})+({point}[0-9]+)?")
+        fits, marked = _matches(cells, grouped), _flags(pc.match_substring_regex(cells, mark))
+        if fits[marked].all() and (fits & ~_matches(cells, NUMBER)).any():
+            return pc.replace_substring_regex(cells, mark, "")
+    return cells
+
+
 def read_table(path: Path | str, columns: Sequence[str] = ()) -> CsvTable:
     """Read a UTF-8 table. Its header is the first line that has all of `columns`.
 
-    Without `columns`, the header is the last line of text above the first full row with a number.
+    Without `columns`, the header is the last line of text above the first full row with a number, and a
+    row of units under it joins the names, as in `Fz (mN)`.
     """
     path = Path(path)
     if path.stat().st_size > MAX_BYTES:
@@ -124,13 +141,15 @@ def read_table(path: Path | str, columns: Sequence[str] = ()) -> CsvTable:
         row[0] = row[0].removeprefix("#").lstrip() or row[0]  # as numpy.savetxt writes a header
     top = _header(head, columns, path)
     header, body = head[top], _data(rows[top + 1 :], rows.row(top))
+    if not columns and len(body) and _is_units(units := body.row(0)) and len(units) <= len(header):
+        units = [unit.strip("()[]-") for unit in units]
+        header = [f"{name} ({unit})" if unit else name for name, unit in zip_longest(header, units)]
+        body = body[1:]
     if not len(body):
         raise InputError(f"{path} has a header but no rows")
     if (wide := body.width > len(header)).any():
-        row = wide.argmax()
-        raise InputError(
-            f"{path}, line {body.line[row]}: {body.width[row]} values under {len(header)} column names"
-        )
+        line, width = body.line[wide][0], body.width[wide][0]
+        raise InputError(f"{path}, line {line}: {width} values under {len(header)} column names")
     preamble = [line.strip() for line in opening[: rows.line[top] - 1]]
     return CsvTable(path, header, body, body.line.tolist(), preamble, separator)
 
@@ -161,10 +180,14 @@ def _split(text: str, separator: str) -> Rows:
 def _data(rows: Rows, header: list[str]) -> Rows:
     """Without comments, and without the header where it is repeated."""
     start = rows.column(0)
-    keep = ~_flags(pc.starts_with(start, "#"))
-    for index in np.flatnonzero(_flags(pc.equal(start, header[0])) & keep):
+    keep = ~_flags(pc.starts_with(start, "#")) | _matches(start, SPREADSHEET_ERROR)
+    for index in np.flatnonzero(_flags(pc.equal(start, header[0])) & keep).tolist():
         keep[index] = rows.row(index) != header
     return rows[keep]
+
+
+def _is_units(row: list[str]) -> bool:
+    return all(map(UNIT.fullmatch, row))
 
 
 def _header(rows: list[list[str]], columns: Sequence[str], path: Path) -> int:
@@ -187,6 +210,6 @@ def _header(rows: list[list[str]], columns: Sequence[str], path: Path) -> int:
         if numeric[i] and filled[i] >= usual and (labelled or NUMBER.fullmatch(row[0])):
             above = [j for j in range(i) if not numeric[j] and filled[j] >= max(usual - 1, min(usual, 2))]
             if above:
-                return above[-1]
+                return max(above, key=lambda j: (not _is_units(rows[j]), j))
             break
     raise InputError(f"{path} needs a line of column names above rows of numbers")

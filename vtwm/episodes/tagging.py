@@ -25,6 +25,10 @@ def read_tags(source: Source, mapping: Map) -> Tags:
         _from_names(pattern, tags)
     for path in tag_tables(source.path, mapping):
         _from_table(path, tags)
+    # `Mug` and `mug` must be one object, or a split by object would put it on both sides.
+    spellings: dict[tuple[str, str], str] = {}
+    for own in tags.values():
+        own |= {tag: spellings.setdefault((tag, key(value).rstrip(".")), value) for tag, value in own.items()}
     return tags
 
 
@@ -53,12 +57,10 @@ def _from_table(path: Path, tags: Tags) -> None:
 
 def assign_splits(source: Source, mapping: Map, tags: Tags) -> dict[str, list[str]]:
     """The source's splits, with each episode that the map or a `split` tag places moved there."""
-    placed = {
-        name: split_name(own["split"], f"episode {name}") for name, own in tags.items() if "split" in own
-    }
+    placed = {n: split_name(own["split"], f"episode {n}") for n, own in tags.items() if "split" in own}
     for split, patterns in mapping.splits.items():
         for pattern in patterns:
-            # Only * and ? and [0-4] cost a pass over the names, so that a long list of names stays quick.
+            # Only a wildcard costs a pass over the names, so that a long list of names stays quick.
             names = [pattern] if pattern in tags else [n for n in tags if fnmatchcase(n, pattern)]
             if not names:
                 raise InputError(

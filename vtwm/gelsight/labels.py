@@ -1,19 +1,17 @@
 """A press's force table, as labels in newtons for its frames."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from vtwm.episodes import clock
-from vtwm.episodes.tables import CsvTable, key, read_table
+from vtwm.episodes.tables import CsvTable, read_table
+from vtwm.episodes.units import NEWTONS, column_unit, name_and_unit, size_of
 from vtwm.errors import InputError
 from vtwm.gelsight.pickles import read_pickle
 from vtwm.gelsight.presses import AXES
 
-NEWTONS = {"n": 1.0, "mn": 1e-3, "kn": 1e3, "gf": 9.80665e-3, "kgf": 9.80665, "lbf": 4.4482216}
-COLUMN = re.compile(rf"(.*?)(?:_?[(\[](.*)[)\]]|_({'|'.join(NEWTONS)}))?")
 SPELLINGS = {
     "fx": ("fx", "f_x", "force_x", "field.wrench.force.x"),
     "fy": ("fy", "f_y", "force_y", "field.wrench.force.y"),
@@ -69,12 +67,6 @@ def _pickled(path: Path) -> np.ndarray:
     return forces
 
 
-def _name_and_unit(column: str) -> tuple[str, str | None]:
-    match = COLUMN.fullmatch(key(column))
-    assert match is not None
-    return match[1], match[2] or match[3]
-
-
 def _tabled(path: Path, options: LabelOptions) -> tuple[np.ndarray, np.ndarray | None]:
     table = read_table(path, options.columns or ())
     columns = options.columns or _force_columns(table)
@@ -84,7 +76,7 @@ def _tabled(path: Path, options: LabelOptions) -> tuple[np.ndarray, np.ndarray |
 
 
 def _force_columns(table: CsvTable) -> list[str]:
-    found = [[c for c in table.columns if _name_and_unit(c)[0] in names] for names in SPELLINGS.values()]
+    found = [[c for c in table.columns if name_and_unit(c)[0] in names] for names in SPELLINGS.values()]
     if [len(columns) for columns in found] not in ([1, 1, 1], [0, 0, 1]):
         raise InputError(
             f"{table.path} needs one column `fn`, or `fx`, `fy` and `fz`, or else --columns; "
@@ -95,15 +87,12 @@ def _force_columns(table: CsvTable) -> list[str]:
 
 def _newtons(table: CsvTable, column: str) -> float:
     """Newtons in one unit of `column`, from its name or from the lines that open an ATI Net F/T log."""
-    opening = "\n".join(table.preamble).casefold()
-    stated = re.search(r"force units:\W*(\w+)", opening)
-    counts = re.search(r"counts per unit force:\W*([1-9][\d.]*)", opening)
-    unit = _name_and_unit(column)[1] or (stated[1] if stated else "n")
-    if unit not in NEWTONS:
+    unit, counts = column_unit(table, column)
+    if (size := size_of(unit or "N", NEWTONS)) is None:
         raise InputError(
             f"{table.path}: {column} is in {unit!r}; the known units are N, mN, kN, gf, kgf and lbf"
         )
-    return NEWTONS[unit] / (float(counts[1]) if counts else 1)
+    return size / counts
 
 
 def _resampled(
@@ -115,7 +104,7 @@ def _resampled(
     covered = clock.covered(sampled, times)
     if covered.mean() < 0.5:
         raise InputError(
-            f"{path} runs from {sampled[0]:.3f} to {sampled[-1]:.3f} s, but the frames from {times[0]:.3f} to "
-            f"{times[-1]:.3f} s; give --align-starts if both began together, or --offset"
+            f"{path} runs from {sampled[0]:.3f} to {sampled[-1]:.3f} s, but the frames from {times[0]:.3f} "
+            f"to {times[-1]:.3f} s; give --align-starts if both began together, or --offset"
         )
     return np.where(covered[:, None], clock.resample(sampled, forces, times)[0], np.nan)

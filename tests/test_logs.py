@@ -1,0 +1,141 @@
+import numpy as np
+import pytest
+
+from own_recordings import frame_numbers, imported, refused, write_csv, write_video
+
+MS = np.arange(1001)
+FORCE = "rate_hz: 10\nforce: fz\n"
+
+
+@pytest.fixture
+def logs(tmp_path):
+    """One second at 1 kHz, in which the force in newtons is the time in milliseconds."""
+    write_csv(tmp_path / "logs/a.csv", {"t": MS / 1000, "fz": MS})
+    return tmp_path / "logs"
+
+
+def test_a_spike_between_steps_shows_only_in_the_next_peak(logs):
+    write_csv(logs / "a.csv", {"t": MS / 1000, "fz": np.where(MS == 301, 9, 1)})
+    episode = imported(logs, FORCE).read("a")
+    assert episode.force[:, 0].tolist() == [1] * 11
+    assert episode.peak[:, 0].tolist() == [1, 1, 1, 1, 9, 1, 1, 1, 1, 1, 1]
+
+
+def test_peaks_are_taken_after_sign_unit_and_tare_and_no_step_precedes_the_tare(logs):
+    write_csv(logs / "a.csv", {"t": MS / 1000, "fz": 700 - 2000 * (MS == 250) - 500 * (MS >= 400)})
+    episode = imported(logs, "rate_hz: 10\nforce: {keys: fz, unit: mN, sign: -1, tare: 0.2}").read("a")
+    np.testing.assert_allclose(episode.force[:, 0], [0, 0] + [0.5] * 7, atol=1e-6)
+    np.testing.assert_allclose(episode.peak[:3, 0], [0, 2, 0.5], atol=1e-6)
+
+
+def test_an_ati_log_is_read_in_counts_on_its_sequence_numbers(logs):
+    opening = (
+        "Start Time: 1/2/27 4:45 PM\nRDT Sample Rate: 1000\nForce Units: lbf\n"
+        "Counts per Unit Force: 1000000.0\n"
+        "Torque Units: lbf-in\nCounts per Unit Torque: 1000.0\n"
+        "Status (hex), RDT Sequence, F/T Sequence, Fx, Fy, Fz, Tx, Ty, Tz, Time\n"
+    )
+    rows = [
+        f"0x80010000,{n + 1},{7 * n},1,2,{1000 * n},4,5,6,Sat Jan 02 16:45:{31 + n // 1000} EST 2027\n"
+        for n in MS
+        if not 120 < n < 140  # lost packets
+    ]
+    (logs / "a.csv").write_text(opening + "".join(rows))
+    force = imported(logs, FORCE).read("a").force
+    np.testing.assert_allclose(force[:, 0], np.arange(11) / 10 * 0.45359237 * 9.80665, rtol=1e-6)
+
+
+def test_a_ros_export_is_read_on_its_header_stamps(logs):
+    stamp = 1_798_900_000_123_456_789 + MS * 10**6
+    late = stamp + 2 * MS * 10**6
+    columns = {"%time": late, "field.header.stamp": stamp, "field.header.frame_id": ["tool0"] * len(MS)}
+    write_csv(logs / "a.csv", columns | {"field.wrench.force.z": MS})
+    episode = imported(logs, "rate_hz: 10\nforce: field.wrench.force.z").read("a")
+    assert episode.force[:, 0].tolist() == list(range(0, 1001, 100))
+
+
+def test_two_fingers_on_their_own_clocks_and_units_line_up(tmp_path, capsys):
+    write_csv(tmp_path / "logs/a_left.csv", {"Time (ms)": 5000 + MS, "Fz (N)": MS})
+    write_csv(
+        tmp_path / "logs/a_right.csv", {"t": 5.23 + MS[::10] / 1000, "Fz [mN]": 1000 * (200 + MS[::10])}
+    )
+    assert "could be left[1] or right[1]" in refused(capsys, tmp_path / "logs", FORCE)
+    mapping = "rate_hz: 10\nforce:\n  keys: left[Fz], right[Fz]\n  normals: [0, 1]\n  offset: [0, -0.03]"
+    force = imported(tmp_path / "logs", mapping).read("a").force
+    np.testing.assert_allclose(force, np.arange(200, 1001, 100)[:, None].repeat(2, axis=1))
+
+
+def test_each_step_takes_the_latest_frame(logs):
+    write_video(logs / "a.mp4", 25, 25)
+    episode = imported(logs, FORCE + "image: video").read("a")
+    assert frame_numbers(episode.image) == [0, 2, 5, 7, 10, 12, 15, 17, 20, 22]
+
+
+def test_a_video_is_never_aligned_to_a_running_clock_by_guessing(logs, capsys):
+    write_csv(logs / "a.csv", {"t": 1.2 + np.arange(300) / 100, "fz": np.arange(300)})
+    write_video(logs / "a.mp4", 30, 10)
+    assert "starts_with: log" in refused(capsys, logs, FORCE + "image: video")
+    write_csv(logs / "a_times.csv", {"t": 1.7 + np.arange(30) / 10})
+    files = "image: cam\nfiles: {log: '*.csv', cam: {path: '*.mp4', time: '*_times.csv'}}"
+    episode = imported(logs, FORCE + files).read("a")
+    assert (episode.force[:2, 0].tolist(), frame_numbers(episode.image[:2])) == ([50, 60], [0, 1])
+
+
+def test_commands_logged_on_change_are_held_only_when_the_map_allows(tmp_path, capsys):
+    write_csv(tmp_path / "logs/a/force.csv", {"t": MS / 1000, "fz": MS})
+    write_csv(tmp_path / "logs/a/robot.csv", {"t": [0, 0.01, 0.02, 0.55], "u": [1, 2, 3, 4]})
+    assert "action.max_gap" in refused(capsys, tmp_path / "logs", FORCE + "action: u")
+    episode = imported(tmp_path / "logs", FORCE + "action: {keys: u, max_gap: 5}").read("a")
+    assert episode.action[:, 0].tolist() == [1, 3, 3, 3, 3, 3, 4, 4, 4, 4]
+
+
+def test_rows_without_times_take_the_maps_rate(logs, capsys):
+    write_csv(logs / "a.csv", {"fz": MS})
+    assert "has no time column" in refused(capsys, logs, FORCE)
+    store = imported(logs, FORCE + "files: {log: {path: '*.csv', rate_hz: 500}}")
+    assert store.read("a").force[:, 0].tolist() == list(range(0, 1001, 50))
+
+
+def test_episodes_are_found_at_any_depth_in_natural_order(logs):
+    for name in ("mug/10.CSV", "mug/2.csv", ".hidden/1.csv", "._a.csv"):
+        write_csv(logs / name, {"t": MS[::50] / 1000, "fz": MS[::50]})
+    (logs / "notes.txt").write_text("a good day")
+    assert list(imported(logs, FORCE).entries) == ["a", "mug/2", "mug/10"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"t": MS, "fz": MS}, "time_unit"),
+        ({"t": (1.8e9 + MS / 1000).astype(np.float32), "fz": MS}, "float32"),
+        ({"t": MS % 500 / 1000, "fz": MS}, "runs backwards at row 501, line 502"),
+        ({"t": MS / 1000 + (MS > 500), "fz": MS}, "has a gap"),
+        ({"t": MS / 1000, "fz": -MS}, "mostly negative"),
+        ({"t": MS / 1000, "fz": np.where(MS == 7, np.nan, 1)}, "line 9: fz 'nan' is not a finite number"),
+        ({"t": MS / 1000, "fz (V)": MS}, "force.scale"),
+        ({"t": MS / 1000, "fy": MS}, "there is no 'fz'; there are: log (t, fy)"),
+        ({"t": [0, 0.001], "fz": [1, 2]}, "shorter than one step"),
+        ({"t": [0, 0.001, 0.002, 1e8], "fz": [1, 2, 3, 4]}, "over the limit"),
+    ],
+)
+def test_a_bad_log_is_named_and_leaves_nothing(logs, capsys, columns, message):
+    write_csv(logs / "bad.csv", columns)
+    error = refused(capsys, logs, FORCE)
+    assert "bad" in error.replace(str(logs), "") and message in error
+
+
+def test_a_slice_is_refused_where_columns_have_moved(logs, capsys):
+    write_csv(logs / "b.csv", {"t": MS / 1000, "fx": MS, "fz": MS})
+    assert "episode b: force has fx where episode a has fz" in refused(
+        capsys, logs, "rate_hz: 10\nforce: log[1]"
+    )
+
+
+def test_a_missing_file_and_clocks_that_never_meet_are_refused(tmp_path, capsys):
+    logs = tmp_path / "logs"
+    for name in ("a/force.csv", "a/robot.csv", "b/force.csv"):
+        write_csv(logs / name, {"t": MS / 1000, "fz" if "force" in name else "u": MS})
+    mapping = FORCE + "action: u\nfiles: {force: '*/force.csv', robot: '*/robot.csv'}"
+    assert "episode b: it has no b/robot.csv" in refused(capsys, logs, mapping)
+    write_csv(logs / "b/robot.csv", {"t": 90 + MS / 1000, "u": MS})
+    assert "but robot from 90.000" in refused(capsys, logs, mapping)
