@@ -41,8 +41,8 @@ class RehearsalConfig:
     """
 
     episodes: int = 450
-    spread: float = 0.08
-    explore_share: float = 0.3
+    spread: float = 0.035
+    explore_share: float = 0.15
     validation_episodes: int = 50
     validation_domains: list[str] = field(default_factory=lambda: [*PAPER_DOMAINS, "broad"])
 
@@ -128,7 +128,7 @@ class Rounds(Rehearsal):
         chosen = conditions("broad", count * (number + 1), "train", self.seed)[count * number :]
         first = int(count * self.config.explore_share) * (number == 0)
         # The starting policy is further from slipping than later ones, so it needs a wider spread.
-        spread = self.config.spread * (1.5 if number == 0 else 1)
+        spread = self.config.spread * (2.5 if number == 0 else 1)
         return [(Explore(), chosen[:first]), (Exploring(policy, spread, [self.seed, number]), chosen[first:])]
 
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:

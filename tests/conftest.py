@@ -3,7 +3,9 @@ import os
 import pytest
 from hypothesis import settings
 
+import lifting
 import toy_grasps
+from helpers import vtwm
 
 os.environ["WANDB_MODE"] = "disabled"
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
@@ -34,3 +36,36 @@ def toy_run(toy_store, tmp_path_factory):
 def undrawn(monkeypatch):
     """Leave figures empty: drawing them is half the cost of a tiny run."""
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda figure, path, **_: path.touch())
+
+
+@pytest.fixture(scope="session")
+def lift_store(tmp_path_factory):
+    """A few built-in episodes, with the camera."""
+    root = tmp_path_factory.mktemp("lift") / "data"
+    vtwm(
+        "collect",
+        "--out",
+        root,
+        "--episodes=14",
+        "--domain=id",
+        "--controller=feedback",
+        "--controller=probe",
+    )
+    return root
+
+
+@pytest.fixture(scope="session")
+def lift_world(lift_store):
+    return lifting.fit_world(lift_store, lift_store.parent / "world")
+
+
+@pytest.fixture(scope="session")
+def grip_run(lift_world):
+    """A default policy after two tiny rounds."""
+    options = [
+        "--data.updates=6",
+        "--model.imagined_share=0.5",
+        "--rehearsal.episodes=4",
+        "--trainer.max_epochs=2",
+    ]
+    return lifting.fit_policy(lift_world.parent / "grip", "--world_model", lift_world, *options)

@@ -156,6 +156,7 @@ def test_sensor_errors_are_read_as_people_save_them(tmp_path, text):
         (ERRORS + "b,2,nan\n", "line 7: error 'nan'"),
         (ERRORS + "b,1,0\n", "frame 1 twice"),
         (ERRORS + "b,2,5000\n", "over the limit"),
+        (ERRORS + "Total,4,4.0\n", "Total is a summary"),
         (ERRORS + ",2,0\n", "trajectory is empty"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -98,3 +99,21 @@ def exclusive(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def staged(out: Path) -> Iterator[Path]:
+    """A hidden folder whose contents move to `out` at the end, so that a stopped command can run again."""
+    existed, folder = out.exists(), out / ".partial"
+    with exclusive(out):
+        require_unused(out)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        try:
+            yield folder
+        except BaseException:
+            shutil.rmtree(folder if existed else out, ignore_errors=True)
+            raise
+        for entry in list(folder.iterdir()):
+            entry.rename(out / entry.name)
+        folder.rmdir()

@@ -2,7 +2,6 @@
 
 import argparse
 
-from vtwm.cli.progress import progress_bar as progress_bar
 from vtwm.control import task
 from vtwm.sim.simulators import SIMULATORS
 

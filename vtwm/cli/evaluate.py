@@ -1,18 +1,16 @@
 """`vtwm evaluate`"""
 
 import argparse
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vtwm.cli.episode_options import add_episode_options, progress_bar
+from vtwm.cli.episode_options import add_episode_options
+from vtwm.cli.progress import progress_bar
 from vtwm.control import named
 from vtwm.control.evaluation import Evaluation, Trial, evaluate
 from vtwm.errors import InputError
-from vtwm.files import exclusive, require_unused, write_json
+from vtwm.files import require_unused, staged, write_json
 from vtwm.report.results import Results
 from vtwm.sim.conditions import DOMAINS, PAPER_DOMAINS
 from vtwm.sim.touch_errors import TouchErrors, read_error_runs
@@ -41,7 +39,7 @@ def main(argv: list[str]) -> None:
     settings = vars(args) | {"domain": list(trial.domains)}
     settings = {name: str(value) if isinstance(value, Path) else value for name, value in settings.items()}
 
-    with _staged(args.out) as folder:
+    with staged(args.out) as folder:
         with progress_bar("evaluating") as progress:
             evaluation = evaluate(methods, trial, args.videos, args.workers, progress)
         results = _report(evaluation, folder, settings)
@@ -72,24 +70,6 @@ def _track(results: Results, out: Path, settings: dict[str, Any]) -> None:
         log_results(run, results)
         for path in sorted(out.glob("videos/*.mp4")):
             run.log({f"videos/{path.stem}": wandb.Video(str(path), format="mp4")})
-
-
-@contextmanager
-def _staged(out: Path) -> Iterator[Path]:
-    """A hidden folder whose contents move to `out` at the end, so that a stopped command can run again."""
-    existed, folder = out.exists(), out / ".partial"
-    with exclusive(out):
-        require_unused(out)
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-        try:
-            yield folder
-        except BaseException:
-            shutil.rmtree(folder if existed else out, ignore_errors=True)
-            raise
-        for entry in list(folder.iterdir()):
-            entry.rename(out / entry.name)
-        folder.rmdir()
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,17 +1,25 @@
 """How a press is kept as an episode: row 0 shows the gel at rest, and each later row is a labelled frame."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from vtwm.episodes.schema import Episode
+from vtwm.episodes.schema import Episode, Layout
 from vtwm.errors import InputError
 
 HEIGHT, WIDTH = 64, 48
 AXES = {1: ("fn",), 3: ("fx", "fy", "fn")}
 """The force channels, by their number. The normal force comes last, with compression positive."""
+
+
+def check_presses(layout: Layout, source: Path | str) -> None:
+    if layout.shapes.get("image") != (HEIGHT, WIDTH, 3) or layout.width("force") not in AXES:
+        raise InputError(
+            f"{source} holds no GelSight presses; `vtwm gelsight import`, `download` or `synthetic` makes them"
+        )
 
 
 def shrink(image: Image.Image | np.ndarray) -> np.ndarray:

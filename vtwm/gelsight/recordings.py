@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from vtwm.episodes import clock
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import Store, writing
 from vtwm.episodes.tables import key, read_table
-from vtwm.episodes.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES, image_files, natural, read_frames, read_image
+from vtwm.episodes.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Frame, image_files, natural, read_frames, read_image
 from vtwm.errors import InputError
 from vtwm.gelsight.labels import LabelOptions, read_labels
 from vtwm.gelsight.presses import press, shrink
@@ -41,6 +42,25 @@ class Recording:
             places.append(self.frames.with_name(self.stem))
         paths = (place.with_name(place.name + suffix) for place in places for suffix in suffixes)
         return next((path for path in paths if path.is_file()), None)
+
+    @property
+    def rest(self) -> Path | None:
+        """The press's own image of the untouched gel."""
+        inside = image_files(self.frames) if self.frames.is_dir() else []
+        return self.companion("rest", IMAGE_SUFFIXES) or next((p for p in inside if _is_rest(p.name)), None)
+
+    def read(self, fps: float | None, without: Path | None) -> Iterator[Frame]:
+        """At least one frame. The rest image `without` is no frame of the folder that it lies in."""
+        skipped = without.name if without and without.resolve().parent == self.frames else None
+        count = 0
+        for frame in read_frames(self.frames, fps):
+            if count == MAX_FRAMES:
+                raise InputError(f"{self.frames} is over the limit of {MAX_FRAMES} frames a press")
+            if frame.name != skipped:
+                yield frame._replace(time=count / fps) if fps else frame
+                count += 1
+        if not count:
+            raise InputError(f"{self.frames} holds no frames but the rest image")
 
 
 def _is_rest(name: str) -> bool:
@@ -112,12 +132,10 @@ def _read(
     recording: Recording, table: Path, tags: dict[str, str], options: LabelOptions, fps: float | None
 ) -> Episode:
     images, stamps = [], []
-    for frame in read_frames(recording.frames, fps):
-        if len(images) == MAX_FRAMES:
-            raise InputError(f"{recording.frames} is over the limit of {MAX_FRAMES} frames a press")
-        if not (recording.frames.is_dir() and _is_rest(frame.name)):
-            images.append(shrink(frame.image))
-            stamps.append(frame.time)
+    rest = recording.rest
+    for frame in recording.read(fps, without=rest):
+        images.append(shrink(frame.image))
+        stamps.append(frame.time)
     times = _frame_times(recording, stamps)
     forces = read_labels(table, len(images), times, options)
     labelled = np.isfinite(forces).all(1)
@@ -127,7 +145,6 @@ def _read(
             f"{table}: the normal force is mostly negative, but compression must be positive; "
             f"{'leave out' if options.negate else 'give'} --negate"
         )
-    rest = recording.companion("rest", IMAGE_SUFFIXES)
     reference = shrink(read_image(rest)) if rest else images[0]
     return press(
         recording.name, reference, np.stack(images), forces, tags, np.flatnonzero(~labelled).tolist()

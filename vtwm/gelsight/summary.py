@@ -13,7 +13,7 @@ from vtwm.report.results import Results, Table, show
 from vtwm.stats.bootstrap import Interval
 
 Records = dict[str, np.ndarray]
-"""A row a frame: `force`, `true_force` and `constant` (N, axes) N, `episode` and `frame`."""
+"""A row a frame: `force`, `true_force` and `constant` (N, axes) N, `episode`, and its number `start`."""
 
 
 def summarise(
@@ -84,7 +84,7 @@ def _envelopes(
 def _alignment(results: Results, records: dict[str, Records], source: str) -> None:
     rows = []
     for split, record in records.items():
-        errors = envelope.alignment(record["force"], record["true_force"], record["episode"], record["frame"])
+        errors = envelope.alignment(record["force"], record["true_force"], record["episode"], record["start"])
         if np.isnan(errors).any():
             continue
         rows.append([split, *errors.tolist()])

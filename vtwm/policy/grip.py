@@ -1,8 +1,8 @@
-"""The default policy: it measures friction as it lifts off, and grips just harder than that requires.
+"""The default policy: it measures friction on the table, and grips just harder than the load requires.
 
-It touches lightly and starts to rise. A heavy object stays on the table, so the fingers slide a little, and
-shear ÷ normal force then equals the friction coefficient. The largest ratio so far is always a lower bound
-on it, so load ÷ that ratio is a force that is known to hold. A small network sets the reserve above that.
+Its pads first slide about a millimetre down the object. While they slide, shear ÷ normal force is the
+friction coefficient, and it never is more. So the load ÷ the largest ratio so far is a force that is known
+to hold. A small network, trained in imagination, sets the reserve above that force.
 """
 
 from typing import NamedTuple
@@ -16,18 +16,18 @@ from vtwm.policy.base import Policy, PolicyController, Reading
 
 TOUCH = 0.3
 """N over which a finger touches."""
-SETTLE = 6
-"""Steps between touching and rising, in which the impact fades."""
-PROBE_FORCE, PROBE_RISE = 0.9, 0.0007
-"""N held until the hand has risen by so many m."""
-LEAST_FRICTION, LEAST_GRIP = 0.2, 0.5
+IMPACT, SLIDE = 3, 8
+"""Steps after touching by which the impact has faded, and the slide ends."""
+SLIDE_FORCE, LEAST_GRIP = 1.5, 0.45
+"""N"""
+LEAST_FRICTION = 0.2
 HEADROOM = 0.85
 """The largest share of the budget to aim at; transients need the rest."""
-LIFT_OFF_RESERVE, RESERVE = 1.6, 1.25
-"""Grip over the force that is known to hold, while lifting off and afterwards, before any learning."""
-REACH = 0.25
+LIFT_OFF_RESERVE, RESERVE = 1.7, 1.15
+"""Grip over the force that is known to hold, at lift-off and afterwards, before any learning."""
+REACH = 0.16
 """The network changes the logarithm of the reserve by at most this much."""
-HEIGHT = 0.17
+HEIGHT = 0.18
 """m"""
 CARRYING = 0.025
 """The vertical command that offsets the arm's sag under each N of load on a finger."""
@@ -39,18 +39,18 @@ class Grasp(NamedTuple):
     contact: Tensor
     """Steps since both fingers touched."""
     base: Tensor
-    """m, the hand's height when it began to rise."""
+    """m, the hand's height when it had taken the whole load."""
     rise: Tensor
     """m since then."""
     normal: Tensor
+    previous: Tensor
+    """The normal force a step before."""
     hardest: Tensor
     """The larger of the two normal forces."""
-    steady: Tensor
-    """The normal force without the brief losses of contact that sliding brings."""
-    mean_normal: Tensor
-    mean_load: Tensor
+    load: Tensor
+    """The upward shear, smoothed."""
     weight: Tensor
-    """The load, quick to rise and slow to fall, so that a slip does not loosen the grip."""
+    """Likewise, but quick to rise and slow to fall, so that a slip does not loosen the grip."""
     noise: Tensor
     """The mean size of the load that free fingers sense."""
     ratio: Tensor
@@ -66,27 +66,26 @@ class Grasp(NamedTuple):
 
 
 def remember(state: Tensor, force: Tensor, proprio: Tensor) -> Tensor:
-    """The `Grasp` (B, 11) after a reading of `force` (B, 6) and `proprio` (B, 9)."""
+    """The `Grasp` (B, 10) after a reading of `force` (B, 6) and `proprio` (B, 9)."""
     old = Grasp.of(state)
     left, left_load, _, right, right_load, _ = force.unbind(1)
     normal, load, hardest = (left + right) / 2, (left_load + right_load) / 2, left.maximum(right)
     contact = old.contact + ((old.contact > 0) | (left.minimum(right) > TOUCH))
-    rising, height = contact > SETTLE, proprio[:, task.HAND_Z]
-    base = torch.where(rising, old.base, height)
-    mean_normal, mean_load = old.mean_normal.lerp(normal, 0.45), old.mean_load.lerp(load, 0.45)
     noise = torch.where((contact == 0) & (hardest < TOUCH), old.noise.lerp(load.abs(), 0.15), old.noise)
     # A maximum collects noise, which would pass for friction that is not there.
-    ratio = rising * (mean_load - 1.5 * noise) / mean_normal.clamp(min=LEAST_GRIP)
+    ratio = (contact > IMPACT) * (load.abs() - 3.5 * noise) / normal.clamp(min=TOUCH)
+    height = proprio[:, task.HAND_Z]
+    loading = (load > 1.05 * old.weight + 3 * noise) & (old.rise < 0.004)
+    base = torch.where((contact <= SLIDE) | loading, height, old.base.minimum(height))
     grasp = Grasp(
         contact=contact,
         base=base,
         rise=height - base,
         normal=normal,
+        previous=old.normal,
         hardest=hardest,
-        steady=normal.maximum(0.9 * rising * old.normal),
-        mean_normal=mean_normal,
-        mean_load=mean_load,
-        weight=load.maximum(old.weight.lerp(load, 0.2)),
+        load=old.load.lerp(load, 0.45),
+        weight=load.maximum(old.weight.lerp(load, 0.15)),
         noise=noise,
         ratio=ratio.maximum(old.ratio),
     )
@@ -102,7 +101,7 @@ class GripPolicy(Policy):
         last = nn.Linear(32, 1)
         nn.init.zeros_(last.weight)
         nn.init.zeros_(last.bias)
-        self.reserve = nn.Sequential(nn.Linear(6, 32), nn.Tanh(), nn.Linear(32, 32), nn.Tanh(), last)
+        self.network = nn.Sequential(nn.Linear(6, 32), nn.Tanh(), nn.Linear(32, 32), nn.Tanh(), last)
 
     def observe(self, state: Tensor, reading: Reading) -> Tensor:
         return remember(state, reading.force, reading.proprio)
@@ -110,33 +109,48 @@ class GripPolicy(Policy):
     def act(self, state: Tensor, step: Tensor, budget: Tensor, jitter: Tensor | float = 0.0) -> Tensor:
         """`jitter` (B,) is added to the logarithm of the reserve, to explore."""
         grasp = Grasp.of(state)
-        rise, ceiling = grasp.rise, HEADROOM * budget
         needed = (grasp.weight / grasp.friction).clamp(min=0.1)
-        aloft = ((rise - 0.005) / 0.007).clamp(0, 1)
+        reserve = RESERVE * (self._learned(grasp, needed, step, budget) + jitter).exp()
+        commands = [_vertical(grasp, needed, step, budget), _gripper_rate(grasp, needed, reserve, budget)]
+        return torch.stack(commands, dim=1)
+
+    def _learned(self, grasp: Grasp, needed: Tensor, step: Tensor, budget: Tensor) -> Tensor:
         # Only slow signals: with the present force as an input, it could learn to rattle the model.
         cues = [
             needed.log(),
             2 * grasp.friction.log() + 1,
             3 * needed / budget - 1,
-            15 * rise - 1,
-            aloft,
-            ((step - task.CONTROL_END) / 12 + 1).clamp(0, 1),
+            (15 * grasp.rise - 1).clamp(max=2),
+            (grasp.rise / 0.02 - 1).clamp(max=1),
+            ((step - task.CONTROL_END) / 10 + 1).clamp(0, 1),
         ]
-        learned = REACH * self.reserve(torch.stack(cues, dim=1).detach())[:, 0].tanh()
-        reserve = LIFT_OFF_RESERVE + aloft * (RESERVE * (learned + jitter).exp() - LIFT_OFF_RESERVE)
-        target = torch.where(rise < PROBE_RISE, PROBE_FORCE, (reserve * needed).clamp(min=LEAST_GRIP))
-        gripping = (0.15 * (target.minimum(ceiling) - grasp.steady)).clamp(-0.4, 0.25)
-        # The impact grows with the closing speed, and one finger may meet the object well before the other.
-        closing = (0.048 * budget).minimum(0.15 * (0.7 * budget - grasp.hardest)).clamp(-0.4, 0.3)
+        return REACH * self.network(torch.stack(cues, dim=1).detach())[:, 0].float().tanh()
 
-        since = grasp.contact - SETTLE
-        speed = 0.005 + 0.0017 * since + 20 * (rise - 0.003).clamp(min=0)
-        # An object that the budget cannot hold stays on the table.
-        speed = speed.minimum(10 * (HEIGHT - rise)).clamp(-0.5, 0.45) * (
-            (needed < 0.97 * ceiling) | (aloft > 0.5)
-        )
-        vertical = (since > 0) * (speed + CARRYING * grasp.mean_load).clamp(-0.6, 0.6)
-        return torch.stack([vertical, torch.where(grasp.contact > 0, gripping, closing)], dim=1)
+
+def _gripper_rate(grasp: Grasp, needed: Tensor, reserve: Tensor, budget: Tensor) -> Tensor:
+    grounded = (grasp.rise / -0.0022).exp()
+    least = LEAST_GRIP + grounded * (SLIDE_FORCE - LEAST_GRIP)
+    target = ((reserve + grounded * (LIFT_OFF_RESERVE - reserve)) * needed).maximum(least)
+    # Sliding pads lose contact for moments, which must not count as a loose grip.
+    steady = grasp.normal.maximum(0.9 * (grasp.contact > IMPACT) * grasp.previous)
+    damping = 0.1 * (1 - grounded) * (grasp.normal - grasp.previous).clamp(-0.3, 0.3)
+    gripping = (0.15 * (target.minimum(HEADROOM * budget) - steady) - damping).clamp(-0.4, 0.3)
+    # The impact grows with the closing speed, and one finger may meet the object well before the other.
+    closing = (0.048 * budget).minimum(0.15 * (0.7 * budget - grasp.hardest)).clamp(-0.4, 0.28)
+    return torch.where(grasp.contact > 0, gripping, closing)
+
+
+def _vertical(grasp: Grasp, needed: Tensor, step: Tensor, budget: Tensor) -> Tensor:
+    room = 0.02 * (step < task.CONTROL_START + 11)  # 3 mm up, to slide down in
+    sliding = -0.018 + CARRYING * grasp.load.clamp(max=0)
+    since = grasp.contact - SLIDE
+    speed = 0.02 + 0.0015 * since + 15 * (grasp.rise - 0.003).clamp(min=0)
+    speed = speed.minimum(12 * (HEIGHT - grasp.rise)).clamp(-0.4, 0.38)
+    # An object that the budget cannot hold stays on the table.
+    possible = (needed < 0.97 * HEADROOM * budget) | (grasp.rise > 0.008)
+    lifting = possible * (speed + CARRYING * grasp.load.clamp(min=0))
+    vertical = torch.where(since > 0, lifting, torch.where(grasp.contact > 1, sliding, room))
+    return vertical.clamp(-0.6, 0.6)
 
 
 class Exploring(PolicyController):
@@ -151,7 +165,7 @@ class Exploring(PolicyController):
     def reset(self, batch_size: int) -> None:
         super().reset(batch_size)
         self.jitter = torch.zeros(batch_size)
-        self.shaking = torch.from_numpy(self.rng.choice([0, 0, 0.005, 0.02], (batch_size, 1))).float()
+        self.shaking = torch.from_numpy(self.rng.choice([0, 0, 0.002, 0.008], (batch_size, 1))).float()
 
     def command(self, step: Tensor, budget: Tensor) -> Tensor:
         draws = torch.from_numpy(self.rng.normal(size=(len(step), 4))).float()

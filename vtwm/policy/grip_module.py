@@ -33,7 +33,7 @@ REFIT_STEPS = 2
 """Imagination uses only the first predicted step, so a refit need not look far."""
 DREAMS = 64
 """Imagined episodes in an update."""
-CARRIED = 95
+CARRIED = 90
 """The step from which whole episodes are imagined for validation: by then, an object is off the table."""
 
 
@@ -50,7 +50,7 @@ class GripLearner(PolicyModule):
         refit_lr: float = 2e-3,
         horizon: int = 12,
         slip_cost: float = 20.0,
-        doubt: float = 0.04,
+        doubt: float = 0.005,
     ) -> None:
         """Learns how much reserve to grip with.
 
@@ -91,7 +91,7 @@ class GripLearner(PolicyModule):
 
     def cutter(self, training: bool) -> StartCutter:
         shape = WindowShape(every_step(self.network.window), 0, max(self.hparams["horizon"], REFIT_STEPS))
-        steps = range(task.CONTROL_START + 10, task.STEPS) if training else range(CARRIED, CARRIED + 1)
+        steps = range(task.CONTROL_START + 26, task.STEPS) if training else range(CARRIED, CARRIED + 1)
         return StartCutter(self.layout, shape, steps, grasps)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -124,8 +124,8 @@ class GripLearner(PolicyModule):
         """Costs in N a step, over imagined episodes that begin with the object held in the air."""
         assert batch.state is not None
         grasp = Grasp.of(batch.state)
-        holding = grasp.normal * grasp.friction > 1.02 * grasp.weight
-        usable = (grasp.rise > 0.008) & (grasp.weight > 0.05) & holding & (batch.start < task.CONTROL_END)
+        holding = grasp.normal * grasp.friction > 0.99 * grasp.weight
+        usable = (grasp.rise > 0.002) & (grasp.weight > 0.05) & holding & (batch.start < task.CONTROL_END)
         rows = usable.float().argsort(descending=True, stable=True)[:DREAMS]
         batch, weight = batch[rows], usable[rows] / usable[rows].sum().clamp(min=1)
         budget = task.BUDGET * (1 + 0.25 * torch.randn_like(weight).clamp(-2, 2))
@@ -186,7 +186,7 @@ class GripLearner(PolicyModule):
 
 
 def grasps(pack: Pack) -> Tensor:
-    """(rows, 11) the policy's state at every observation."""
+    """(rows, 10) the policy's state at every observation."""
     states = torch.zeros(len(pack.signals["force"]), GripPolicy.state_size)
     state = torch.zeros(len(pack.length), GripPolicy.state_size)
     for step in range(int(pack.length.max())):

@@ -106,7 +106,7 @@ class RememberingNetwork(ResidualNetwork):
         force = history.force[:, -1]
         needed = (force[:, task.SHEARS_UP].mean(1).clamp(min=0.02) / history.friction).log()
         reserve = force[:, task.NORMALS].mean(1).clamp(min=0.02).log() - needed
-        cues = [history.friction.log(), needed, *(torch.tanh(gain * reserve) for gain in (2, 6, 18))]
+        cues = [history.friction.log(), needed, *(torch.tanh(gain * reserve) for gain in (3, 12, 40))]
         first, *rest = self.encoder
         hidden = first(self.features(history, seeing, mirrored)) + self.memory(3 * torch.stack(cues, dim=1))
         for layer in rest:

@@ -21,7 +21,7 @@ def presses(
         true, force = record["true_force"][:, -1], record["force"][:, -1]
         ids, member, counts = np.unique(record["episode"], return_inverse=True, return_counts=True)
         median = np.argsort(np.bincount(member, np.abs(force - true)) / counts)[len(ids) // 2]
-        frame, true, force = (values[member == median] for values in (record["frame"], true, force))
+        frame, true, force = (values[member == median] for values in (record["start"], true, force))
         axis.plot(frame, true, color="black", label="truth")
         axis.plot(frame, force, label="estimate")
         if np.isfinite(margin):

@@ -13,6 +13,8 @@ from vtwm.errors import InputError
 
 MAX_ERROR = 1000.0
 """N"""
+SUMMARIES = ("total", "grand total", "sum", "mean", "average")
+"""Rows that people add under a table."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ def read_error_runs(path: Path) -> list[np.ndarray]:
         run = runs.setdefault(trajectory, {})
         if not trajectory:
             raise InputError(f"{path}, line {line}: the trajectory is empty")
+        if trajectory.casefold() in SUMMARIES:
+            raise InputError(f"{path}, line {line}: {trajectory} is a summary, not a trajectory; remove it")
         if frame in run:
             raise InputError(f"{path}, line {line}: trajectory {trajectory} has frame {frame:g} twice")
         if abs(error) > MAX_ERROR:

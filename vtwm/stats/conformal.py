@@ -45,3 +45,10 @@ def coverage(scores: np.ndarray, trajectory: np.ndarray, bound: float) -> tuple[
     """The shares of frames (rows of `scores`), and of whole trajectories, with no score over `bound`."""
     frames = scores.max(axis=tuple(range(1, scores.ndim)))
     return float(np.mean(frames <= bound)), float(np.mean(trajectory_maxima(frames, trajectory) <= bound))
+
+
+def split_coverage(scores: np.ndarray, alpha: float, splits: int, seed: int = 0) -> float:
+    """The mean share of one half of `scores` (N,) within the other half's margin, over random halvings."""
+    rng = np.random.default_rng(seed)
+    halves = (np.array_split(rng.permutation(scores), [len(scores) // 2]) for _ in range(splits))
+    return float(np.mean([np.mean(test <= margin(calibration, alpha)) for calibration, test in halves]))

@@ -109,7 +109,7 @@ class Forecaster:
         if episode.image is not None and not cutter.shape.frames:
             episode.image = None
         zero, length = torch.zeros(1, dtype=torch.long), torch.tensor([len(episode)])
-        window = cutter.cut(Pack(cutter.prepare(episode), zero, length, zero), zero, length - 1, zero)
+        window = cutter.cut(Pack.of([cutter.prepare(episode)]), zero, length - 1, zero)
         forecast = self.predict(window.history, torch.from_numpy(planned).float()[None])
         return Forecast(*(getattr(forecast, field.name)[0] for field in fields(forecast)))
 

@@ -1,0 +1,11 @@
+# The default force estimator. `vtwm gelsight fit --print_config` shows every setting.
+seed_everything: 0
+trainer:
+  max_epochs: 20
+  devices: 1
+  gradient_clip_val: 1.0
+  num_sanity_val_steps: 0
+  enable_model_summary: false
+data:
+  batch_size: 32
+  min_batches: 50

@@ -1,0 +1,47 @@
+"""Labelled GelSight frames, each with its press's view of the gel at rest."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from vtwm.datamodules.base import EpisodeDataModule
+from vtwm.datamodules.batches import Cutter, Pack
+from vtwm.episodes.schema import Episode
+from vtwm.gelsight.presses import frame_numbers
+
+
+@dataclass
+class Frames:
+    image: Tensor
+    """(B, 64, 48, 3) uint8"""
+    rest: Tensor
+    """(B, 64, 48, 3) uint8"""
+    force: Tensor
+    """(B, axes) N"""
+    episode: Tensor
+    """(B,) the press's place in its split."""
+    frame: Tensor
+    """(B,) the frame's number in its recording."""
+
+
+class FrameCutter(Cutter[Frames]):
+    signals = ("image",)
+
+    def starts(self, length: int) -> range:
+        return range(1, length)
+
+    def prepare(self, episode: Episode) -> dict[str, Tensor]:
+        return super().prepare(episode) | {"frame": torch.from_numpy(frame_numbers(episode))}
+
+    def cut(self, pack: Pack, episode: Tensor, start: Tensor, weight: Tensor) -> Frames:
+        first = pack.first[episode]
+        image, force, frame = (pack.take(signal, first + start) for signal in ("image", "force", "frame"))
+        return Frames(image, pack.take("image", first), force, pack.ids[episode], frame)
+
+
+class FrameDataModule(EpisodeDataModule):
+    """Every labelled frame of every press, split by whole press."""
+
+    def cutter(self, training: bool) -> FrameCutter:
+        return FrameCutter()

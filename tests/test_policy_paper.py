@@ -1,0 +1,183 @@
+"""The study's learned controllers, and coverage under a controller's own episodes."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import vtwm as package
+from helpers import refusal, vtwm
+from lifting import fit_policy, fit_world, policy_command
+from vtwm.control import named, task
+from vtwm.datamodules.batches import Pack
+from vtwm.datamodules.windows import WindowCutter
+from vtwm.episodes.store import Store
+from vtwm.policy.base import Reading
+from vtwm.policy.imagination import Dream, every_step
+from vtwm.policy.methods import trained
+from vtwm.policy.rewards import height_reward, penalty
+from vtwm.runs import Run, digest
+from vtwm.sim.conditions import conditions
+from vtwm.sim.runner import run
+
+SHORT = [
+    "--data.updates=4",
+    "--trainer.max_epochs=2",
+    "--trainer.check_val_every_n_epoch=2",
+    "--model.cloning=4",
+]
+pytestmark = pytest.mark.usefixtures("undrawn")
+
+
+@pytest.fixture(scope="module")
+def paper_world(lift_store):
+    return fit_world(lift_store, lift_store.parent / "paper", "--config=paper/wm")
+
+
+@pytest.fixture(scope="module")
+def variants(paper_world):
+    names = ("policy", "policy_native", "policy_margin")
+    runs = [
+        fit_policy(paper_world.parent / name, f"--config=paper/{name}", "--world_model", paper_world, *SHORT)
+        for name in names
+    ]
+    return [trained(Run.open(each)) for each in runs]
+
+
+def test_the_actor_has_the_published_size(variants):
+    assert sum(weights.numel() for weights in variants[0].policy.actor.parameters()) == 33_282
+
+
+def test_reward_variants_start_from_one_clone_and_then_differ(variants, paper_world, tmp_path):
+    options = ["--config=paper/policy_clone", "--world_model", paper_world, *SHORT, "--trainer.max_epochs=1"]
+    clone = trained(Run.open(fit_policy(tmp_path / "clone", *options)))
+    assert {digest(each.clone) for each in variants} == {digest(clone.policy.actor)}
+    assert len({digest(each.policy.actor) for each in [*variants, clone]}) == 4
+
+
+def test_training_leaves_the_world_model_as_it_was(variants, paper_world):
+    assert {digest(each.policy.network) for each in variants} == {
+        digest(package.load(paper_world).model.network)
+    }
+
+
+def test_the_vision_preset_needs_a_vision_only_model(paper_world, lift_store, tmp_path, capsys):
+    command = policy_command(tmp_path / "run", "--config=paper/policy_vision", *SHORT, "--world_model")
+    assert "trained with both" in refusal(capsys, *command[:-4], paper_world, *command[-4:])
+    world = fit_world(lift_store, tmp_path / "world", "--config=paper/wm_vision")
+    vtwm(*command[:-4], world, *command[-4:])
+    runtime, episode = package.load(tmp_path / "run"), first_episode(lift_store)
+    actions = []
+    for force in (0, 5):
+        runtime.reset()
+        actions.append(
+            runtime.step(
+                {"force": [force] * 6, "proprio": episode.proprio[60], "image": episode.image[60]}
+            ).action
+        )
+    np.testing.assert_array_equal(*actions)
+
+
+def test_the_default_policy_refuses_the_studys_model(paper_world, tmp_path, capsys):
+    assert "paper/policy" in refusal(capsys, *policy_command(tmp_path / "run", "--world_model", paper_world))
+
+
+def test_the_actor_critic_also_trains_in_the_default_model(lift_world, tmp_path):
+    fit_policy(tmp_path / "run", "--config=paper/policy_margin", "--world_model", lift_world, *SHORT)
+    module = trained(Run.open(tmp_path / "run"))
+    assert not module.policy.needs_camera and digest(module.policy.actor) != digest(module.clone)
+
+
+def first_episode(root):
+    store = Store(root)
+    return store.read(store.splits["train"][0])
+
+
+def window_at(episode, layout, shape, step):
+    cutter = WindowCutter(layout, shape, 1)
+    zero = torch.zeros(1, dtype=torch.long)
+    return cutter.cut(Pack.of([cutter.prepare(episode)]), zero, zero + step, zero)
+
+
+@pytest.mark.parametrize("step", [1, 70])
+def test_an_executed_policy_has_the_history_that_training_cut(variants, lift_store, step):
+    policy, episode = variants[0].policy, first_episode(lift_store)
+    state, actions = torch.zeros(1, policy.state_size), np.pad(episode.action, ((1, 0), (0, 0)))
+    for t in range(step + 1):
+        signals = (episode.force, episode.proprio, actions, episode.image)
+        state = policy.observe(state, Reading(*(torch.from_numpy(values[t : t + 1]) for values in signals)))
+    expected = window_at(episode, variants[0].layout, policy.network.window, step).history
+    for name, values in vars(policy.history(state)).items():
+        assert torch.equal(values, getattr(expected, name)), name
+
+
+@pytest.mark.parametrize(("world", "steps"), [("paper_world", 5), ("lift_world", 1)])
+def test_imagination_follows_the_forecast(world, steps, lift_store, request):
+    model = package.load(request.getfixturevalue(world)).model
+    episode, shape = first_episode(lift_store), model.network.window
+    window = window_at(episode, model.layout, shape, 70)
+    dream = Dream(
+        model.network, window_at(episode, model.layout, replace(shape, lags=every_step(shape)), 70).history
+    )
+    imagined = torch.stack([dream.step(window.actions[:, k]).force for k in range(steps)], dim=1)
+    torch.testing.assert_close(imagined, model(window.history, window.actions[:, :steps]).force)
+
+
+def test_rewards_follow_the_studys_formulas():
+    assert height_reward(torch.tensor([-0.01, 0.05, 0.3])).tolist() == pytest.approx([0, 0.5, 1])
+    # One finger 4 N over 8 N: (4/8)² / 2; and 0.005 × (1² + 0²) / 2.
+    assert penalty(torch.tensor([[12.0, 3.0]]), torch.tensor([[1.0, 0.0]]), 8).item() == pytest.approx(0.1275)
+
+
+def test_iql_continues_from_cloning(lift_store, tmp_path):
+    options = ["--data.root", lift_store, *SHORT]
+    fit_policy(tmp_path / "bc", "--config=paper/bc", *options, "--trainer.max_epochs=1")
+    fit_policy(tmp_path / "iql", "--config=paper/iql", *options)
+    bc, iql = (trained(Run.open(tmp_path / name)) for name in ("bc", "iql"))
+    assert digest(bc.critics) == digest(bc.slow_critics) != digest(iql.slow_critics) != digest(iql.critics)
+    assert digest(bc.policy) != digest(iql.policy)
+
+
+def test_cloning_learns_the_recorded_commands(lift_store, tmp_path):
+    options = [
+        "--data.root",
+        lift_store,
+        "--model.camera=false",
+        "--data.updates=150",
+        "--trainer.max_epochs=1",
+    ]
+    fit_policy(tmp_path / "bc", "--config=paper/bc", *options, "--model.lr=2e-3")
+    store = Store(lift_store)
+    commands = np.concatenate(
+        [store.read(name).action[44:135, task.COMMAND] for name in store.splits["valid"]]
+    )
+    assert (
+        json.loads((tmp_path / "bc" / "metrics.json").read_text())["valid/action_mse"]
+        < 0.7 * commands.var(0).mean()
+    )
+
+
+@pytest.mark.parametrize("world", ["paper_world", "lift_world"])
+def test_assisted_feedback_stays_within_an_offset_of_force_feedback(world, request):
+    controller = named.controller(f"assisted-guard:{request.getfixturevalue(world)}")
+    episode = run(controller, conditions("id", 1, "tuning"))[0]
+    steps = slice(task.CONTROL_START, task.CONTROL_END)
+    normals = episode.force[steps][:, task.NORMALS]
+    base = np.where(normals.max(1) >= 7.25, -0.25, np.clip(0.12 * (5 - normals.mean(1)), -0.25, 0.35))
+    assert set(np.round((episode.action[steps, 6] - base).astype(float), 3)) <= {-0.1, 0, 0.1}
+
+
+def test_recalibration_covers_a_controllers_own_episodes(lift_world, lift_store, tmp_path, capsys):
+    before = (lift_world / "calibration.json").read_bytes()
+    vtwm("recalibrate", lift_world, "probe", "--episodes=20", "--out", tmp_path / "new")
+    metrics = json.loads((tmp_path / "new" / "metrics.json").read_text())
+    # At alpha / 2 = 0.4, ten calibration episodes give the 7th smallest score, and so coverage 7/11.
+    assert metrics["probe/coverage_after"] == pytest.approx(7 / 11, abs=0.05)
+    assert package.load(tmp_path / "new").calibration.episodes == 20
+    assert (lift_world / "calibration.json").read_bytes() == before
+
+    vtwm("recalibrate", lift_world, lift_store)
+    splits = Store(lift_store).splits
+    assert f"Left out {len(splits['train']) + len(splits['valid'])} episodes" in capsys.readouterr().out

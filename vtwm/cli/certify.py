@@ -1,0 +1,103 @@
+"""`vtwm certify`: bounds on a controller's rates of violations and drops."""
+
+import argparse
+import secrets
+from pathlib import Path
+
+from vtwm.cli.episode_options import add_episode_options
+from vtwm.cli.progress import progress_bar
+from vtwm.control import named, task
+from vtwm.control.certificate import Limits, Record, certify
+from vtwm.control.episode_log import read_log
+from vtwm.control.evaluation import Trial, evaluate
+from vtwm.errors import InputError
+from vtwm.files import require_unused, staged, write_json
+from vtwm.sim.conditions import DOMAINS, MAX_SEED, PAPER_DOMAINS
+
+
+def main(argv: list[str]) -> None:
+    args = _parser().parse_intermixed_args(argv)
+    limits = Limits(args.max_violation_rate, args.max_drop_rate, args.confidence)
+    task.require_budget(args.budget)
+    if bool(args.controllers) == bool(args.log):
+        raise InputError("give either controllers to execute, or --log")
+    if args.out:
+        require_unused(args.out)
+    if args.log:
+        records, source = read_log(args.log, args.budget), f"{args.log.name}, budget {args.budget:g} N"
+        chosen, results = certify(records, limits, source)
+    else:
+        domains = args.domain or PAPER_DOMAINS
+        if args.episodes % len(domains):
+            raise InputError(f"--episodes must divide evenly among the {len(domains)} domains")
+        seed = secrets.randbelow(MAX_SEED) if args.seed is None else args.seed
+        trial = Trial(
+            domains,
+            args.episodes // len(domains),
+            seed,
+            "certification",
+            args.simulator,
+            args.lowering,
+            args.budget,
+        )
+        candidates = {name: named.controller(name, args.budget) for name in args.controllers}
+        with progress_bar("certifying") as progress:
+            evaluation = evaluate(candidates, trial, workers=args.workers, progress=progress)
+        records = {}
+        for name in candidates:
+            violated, dropped, success = (
+                evaluation.values(name, m)[0] > 0 for m in ("violated", "dropped", "success")
+            )
+            records[name] = Record(violated, dropped, success, evaluation.values(name, "grip_force")[0])
+        source = (
+            f"simulator {args.simulator} ({', '.join(domains)}; seed {seed}, lowering {args.lowering}, "
+            f"budget {args.budget:g} N)"
+        )
+        chosen, results = certify(records, limits, source)
+        episodes = evaluation.episodes()
+    print(results)
+    if args.out:
+        with staged(args.out) as folder:
+            if not args.log:
+                episodes.save(folder / "episodes.csv")
+            results.save(folder)
+            write_json(
+                folder / "certificate.json", {"certified": chosen, "source": source, "limits": vars(limits)}
+            )
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="vtwm certify",
+        description="Bound the rates of violations and drops, and pick a certified candidate.",
+    )
+    add = parser.add_argument
+    add("controllers", nargs="*", metavar="CONTROLLER", help="candidates to execute on fresh episodes")
+    add("--log", type=Path, metavar="FILE", help="instead, a CSV log or a store of episodes already executed")
+    add(
+        "--episodes",
+        type=int,
+        default=2000,
+        metavar="N",
+        help="for each candidate, over all domains (default: 2000)",
+    )
+    add(
+        "--domain",
+        nargs="+",
+        action="extend",
+        choices=DOMAINS,
+        metavar="NAME",
+        help="(default: the study's four)",
+    )
+    add("--max-violation-rate", type=float, default=Limits.violation, metavar="P", help="(default: 0.03)")
+    add("--max-drop-rate", type=float, default=Limits.drop, metavar="P", help="(default: 0.03)")
+    add(
+        "--confidence",
+        type=float,
+        default=Limits.confidence,
+        metavar="P",
+        help="of all bounds together (default: 0.95)",
+    )
+    add("--out", type=Path, metavar="DIR", help="also save the certificate and the episodes here")
+    add_episode_options(parser, seed=None)
+    return parser

@@ -1,0 +1,49 @@
+"""`vtwm export`: a policy as one ONNX file."""
+
+import argparse
+import json
+import logging
+import warnings
+from pathlib import Path
+
+from vtwm.errors import InputError
+from vtwm.files import require_unused, write_bytes
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="vtwm export", description="Write a policy's control step as ONNX.")
+    parser.add_argument("run", type=Path, metavar="RUN", help="a policy's run folder")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.onnx")
+    args = parser.parse_args(argv)
+    if args.out.is_dir():
+        raise InputError(f"--out names a file, and {args.out} is a folder")
+    require_unused(args.out)
+
+    # After the quick checks, as these take seconds to import.
+    import torch
+
+    from vtwm.policy.runtime import SHAPES, STATUSES
+    from vtwm.runs import Run
+
+    runtime = Run.open(args.run, "policy").load()
+    shapes = {"state": (runtime.guarded.state_size,), "force": SHAPES["force"], "proprio": SHAPES["proprio"]}
+    inputs = {name: torch.zeros(shape) for name, shape in (shapes | {"budget": (), "age": ()}).items()}
+    if runtime.policy.needs_camera:
+        inputs["image"] = torch.zeros(SHAPES["image"], dtype=torch.uint8)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            runtime.guarded.eval(),
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            output_names=["action", "status", "next_state"],
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with this computer's paths
+    model.metadata_props.add(key="statuses", value=json.dumps(STATUSES))
+    write_bytes(args.out, model.SerializeToString())
+    described = ", ".join(f"{name} {tuple(values.shape)}" for name, values in inputs.items())
+    print(f"Wrote {args.out}. Inputs: {described}. Begin with a zero state, then pass next_state back.")

@@ -1,0 +1,69 @@
+"""The commands that make a store of GelSight presses."""
+
+from argparse import ArgumentParser
+from dataclasses import fields
+from pathlib import Path
+
+from vtwm.episodes.clock import SECONDS
+from vtwm.episodes.store import MANIFEST, Store
+from vtwm.files import require_unused
+from vtwm.gelsight import sparsh, synthetic
+from vtwm.gelsight.labels import LabelOptions
+from vtwm.gelsight.recordings import import_recordings
+
+
+def _add_out(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="DATA", help="the store to make")
+
+
+def _describe(store: Store) -> None:
+    entries = store.entries.values()
+    frames = sum(entry.length - 1 for entry in entries)
+    splits = ", ".join(f"{split} {len(names)}" for split, names in store.splits.items())
+    print(f"Wrote {len(store)} presses with {frames} labelled frames to {store.root}.")
+    print(f"Objects: {', '.join(sorted({entry.tags['object'] for entry in entries}))}.")
+    print(f"Splits: {splits or 'none; `fit` draws them'}.")
+    if skipped := sum(len(entry.tags.get("skipped", [])) for entry in entries):
+        print(f"Left out {skipped} frames that have no usable label.")
+
+
+def generate(parser: ArgumentParser, argv: list[str]) -> None:
+    shapes = [shape for shape in synthetic.SHAPES if shape != "sphere"]
+    _add_out(parser)
+    parser.add_argument("--spheres", type=int, default=300, metavar="N", help="presses to train and test on")
+    parser.add_argument("--others", type=int, default=40, metavar="N", help="test presses of each other shape")
+    parser.add_argument("--shapes", nargs="+", choices=shapes, default=["flat", "sharp"], help="the others")
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args(argv)
+    _describe(synthetic.generate(args.out, args.spheres, args.others, args.shapes, args.seed))
+
+
+def download(parser: ArgumentParser, argv: list[str]) -> None:
+    _add_out(parser)
+    parser.add_argument("--source", type=Path, metavar="FOLDER", help="a local copy, to convert instead")
+    parser.add_argument("--fix-colours", action="store_true", help=f"swap red and blue in {sparsh.SWAPPED}")
+    args = parser.parse_args(argv)
+    if (args.out / MANIFEST).exists():
+        require_unused(args.out)  # before gigabytes are fetched
+    print(sparsh.LICENCE, flush=True)
+    _describe(sparsh.convert(args.source or sparsh.download(), args.out, args.fix_colours))
+
+
+def import_(parser: ArgumentParser, argv: list[str]) -> None:
+    add = parser.add_argument
+    add("source", type=Path, metavar="FOLDER", help="a video or image folder a press, with NAME_forces.csv")
+    _add_out(parser)
+    add("--columns", nargs="+", metavar="NAME", help="the normal force's column, or x, y and normal")
+    add("--negate", action="store_true", help="the tables count compression as negative")
+    add("--force-range", type=float, nargs=2, metavar=("LOW", "HIGH"), help="drop labels outside, N")
+    add("--time-column", metavar="NAME", help="the tables' time column, if its name is unusual")
+    add("--time-unit", choices=SECONDS, help="its unit, if its name does not say")
+    add("--fps", type=float, help="the frame rate of images, or in place of a video's own")
+    add("--align-starts", action="store_true", help="each table begins at its press's first frame")
+    add("--offset", type=float, default=0.0, metavar="S", help="seconds to add to the tables' times")
+    args = parser.parse_args(argv)
+    options = LabelOptions(**{field.name: getattr(args, field.name) for field in fields(LabelOptions)})
+    _describe(import_recordings(args.source, args.out, options, args.fps))
+
+
+COMMANDS = {"synthetic": generate, "download": download, "import": import_}

@@ -1,0 +1,98 @@
+"""`vtwm recalibrate`: a world model's coverage under other controllers, and a calibration for one of them."""
+
+import argparse
+import shutil
+import tempfile
+from pathlib import Path
+
+from vtwm.cli.episode_options import add_episode_options
+from vtwm.control import named, task
+from vtwm.episodes.store import MANIFEST, Store
+from vtwm.errors import InputError
+from vtwm.files import read_json, require_unused, staged
+from vtwm.report.results import Cell, Results, Table
+from vtwm.sim.conditions import DOMAINS, conditions
+from vtwm.sim.recording import record
+from vtwm.sim.simulators import open_simulator
+
+
+def main(argv: list[str]) -> None:
+    args = _parser().parse_intermixed_args(argv)
+    task.require_budget(args.budget)
+    for path in filter(None, (args.out, args.report)):
+        require_unused(path)
+    if args.out and len(args.sources) > 1:
+        raise InputError("a calibration holds for one source, so --out takes one")
+    chosen = [
+        each for domain in args.domain for each in conditions(domain, args.episodes, "evaluation", args.seed)
+    ]
+    stores = {name: Store(name) for name in args.sources if (Path(name) / MANIFEST).is_file()}
+    controllers = {name: named.controller(name, args.budget) for name in args.sources if name not in stores}
+
+    # After the quick checks, as these import torch.
+    from vtwm.runs import Run
+    from vtwm.world.recalibration import SPLITS, recalibrate
+
+    run = Run.open(args.run, "wm")
+    forecaster, splits = run.load(), read_json(run.splits)
+    learned = {*splits["train"].values(), *splits["valid"].values()}
+    results = Results()
+    rows: list[list[Cell]] = []
+    for name in dict.fromkeys(args.sources):
+        with tempfile.TemporaryDirectory() as scratch:
+            if name not in stores:
+                with open_simulator(args.simulator, args.workers) as simulator:
+                    parts = [(controllers[name], chosen)]
+                    stores[name] = record(
+                        Path(scratch), parts, simulator, args.lowering, forecaster.model.camera
+                    )
+            entries = stores[name].entries
+            fresh = {
+                entry.fingerprint: each for each, entry in entries.items() if entry.fingerprint not in learned
+            }
+            if not fresh:
+                raise InputError(f"{args.run} was trained or chosen on every episode of {name}")
+            calibration, found = recalibrate(forecaster, stores[name], list(fresh.values()))
+        if len(fresh) < len(entries):
+            results.notes.append(
+                f"Left out {len(entries) - len(fresh)} episodes of {name}: copies, or used in training."
+            )
+        rows.append([name, *found.values()])
+        results.metrics |= {f"{name}/{measure}": value for measure, value in found.items()}
+    title = (
+        f"Episodes wholly under the peak bound (nominally {1 - calibration.alpha / 2:g}), and its mean margin in N; "
+        f"coverage after recalibrating is over {SPLITS} splits into halves"
+    )
+    results.tables["coverage"] = Table(title, ["source", *(name.replace("_", " ") for name in found)], rows)
+    print(results)
+    if args.report:
+        with staged(args.report) as folder:
+            results.save(folder)
+    if args.out:
+        with staged(args.out) as folder:
+            copy = Run(folder)
+            copy.best.parent.mkdir()
+            for file in ("best", "config", "splits", "statistics"):
+                shutil.copyfile(getattr(run, file), getattr(copy, file))
+            calibration.save(copy.calibration)
+            results.save(folder)
+            copy.mark("wm", finished=True)
+        print(f"\n{args.out} is the same model, calibrated on these episodes.", calibration.shortfall() or "")
+        if not all(calibration.scores.values()):
+            print("They had no camera, so forecasts that use one get infinite bounds.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="vtwm recalibrate",
+        description="Show how a world model's bounds fare on controllers' own episodes, and recalibrate on them.",
+    )
+    add = parser.add_argument
+    add("run", type=Path, metavar="RUN", help="a world model's run folder, which stays as it is")
+    add("sources", nargs="+", metavar="SOURCE", help="a controller to execute, or a store of its episodes")
+    add("--out", type=Path, metavar="RUN2", help="save the model with the one source's calibration")
+    add("--report", type=Path, metavar="DIR", help="save the table")
+    add("--episodes", type=int, default=200, metavar="N", help="in each domain (default: 200)")
+    add("--domain", nargs="+", default=["id"], choices=DOMAINS, metavar="NAME", help="(default: id)")
+    add_episode_options(parser)
+    return parser

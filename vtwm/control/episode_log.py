@@ -1,0 +1,82 @@
+"""Reads a user's log of executed episodes: a table such as `vtwm evaluate` writes, or an episode store."""
+
+from pathlib import Path
+
+import numpy as np
+
+from vtwm.control.certificate import Record
+from vtwm.episodes.store import Store
+from vtwm.episodes.tables import CsvTable, read_table
+from vtwm.errors import InputError
+
+FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+
+
+def read_log(path: Path, budget: float) -> dict[str, Record]:
+    """Each candidate's episodes. Peak forces are judged against `budget` in N."""
+    return (
+        _from_store(Store(path), budget)
+        if path.is_dir()
+        else _from_table(read_table(path, ["dropped"]), budget)
+    )
+
+
+def _from_store(store: Store, budget: float) -> dict[str, Record]:
+    if not {"peak", "dropped"} <= store.layout.shapes.keys():
+        raise InputError(f"{store.root} needs the signals peak and dropped to be certified")
+    flags: dict[str, dict[str, tuple[bool, bool]]] = {}
+    for name, entry in store.entries.items():
+        signals = store.read(name, ["peak", "dropped"]).signals()
+        # By fingerprint, as a copy of an episode is no further evidence.
+        own = flags.setdefault(str(entry.tags.get("controller", store.root.name)), {})
+        own[entry.fingerprint] = bool(signals["peak"].max() > budget), bool(signals["dropped"].any())
+    return {candidate: Record(*np.array(list(own.values())).T) for candidate, own in flags.items()}
+
+
+def _from_table(table: CsvTable, budget: float) -> dict[str, Record]:
+    if "peak_force" not in table and "violated" not in table:
+        raise InputError(f"{table.path} needs a column peak_force, in N, or violated")
+    violated = table.numbers("peak_force") > budget if "peak_force" in table else _flags(table, "violated")
+    dropped = _flags(table, "dropped")
+    success = None
+    if "lifted" in table or "success" in table:
+        success = _flags(table, "lifted" if "lifted" in table else "success") & ~violated & ~dropped
+
+    def column(name: str, default: str = "") -> list[str]:
+        return table.text(name) if name in table else [default] * len(dropped)
+
+    controllers, runs = column("controller", table.path.stem), column("run")
+    spellings: dict[str, str] = {}
+    for line, name in zip(table.lines, controllers, strict=True):
+        if not name:
+            raise InputError(f"{table.path}, line {line}: the controller is empty")
+        # Left apart, a controller's failures could hide under its other spelling.
+        if (other := spellings.setdefault(name.casefold(), name)) != name:
+            raise InputError(f"{table.path}, line {line}: controller {name} is also spelled {other}")
+    # A method's training seeds met the same environments, so each is a candidate of its own.
+    several = (
+        {name for name, run in zip(controllers, runs, strict=True) if run != runs[0]}
+        if "seed" in table
+        else ()
+    )
+    names = np.array([f"{c} run {r}" if c in several else c for c, r in zip(controllers, runs, strict=True)])
+    if "seed" in table:
+        seen: dict[tuple[str, ...], int] = {}
+        for line, *key in zip(table.lines, names, column("domain"), column("seed"), strict=True):
+            if (first := seen.setdefault(tuple(key), line)) != line:
+                raise InputError(
+                    f"{table.path}, lines {first} and {line}: the same episode, which can count only once"
+                )
+    rows = {str(name): names == name for name in dict.fromkeys(names)}
+    return {
+        name: Record(violated[own], dropped[own], None if success is None else success[own])
+        for name, own in rows.items()
+    }
+
+
+def _flags(table: CsvTable, name: str) -> np.ndarray:
+    cells = [cell.casefold().removesuffix(".0").removesuffix(",0") for cell in table.text(name)]
+    for line, cell in zip(table.lines, cells, strict=True):
+        if cell not in FLAGS:
+            raise InputError(f"{table.path}, line {line}: {name} {cell!r} is not one of {', '.join(FLAGS)}")
+    return np.array([FLAGS[cell] for cell in cells])

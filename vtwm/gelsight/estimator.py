@@ -1,0 +1,78 @@
+"""A trained, calibrated force estimator that takes images and gives newtons."""
+
+import io
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from PIL import Image
+
+from vtwm.calibration import Calibration
+from vtwm.episodes.video import read_image
+from vtwm.errors import InputError
+from vtwm.gelsight import envelope
+from vtwm.gelsight.module import ForceModel
+from vtwm.gelsight.presses import AXES, shrink
+from vtwm.gelsight.sensor import is_grey
+from vtwm.runs import Run, digest
+
+Picture = np.ndarray | Image.Image | bytes
+"""A frame of any size: (height, width, 3) uint8 RGB, a Pillow image, or the bytes of an image file."""
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """Each of the two bounds holds throughout a share 1 − α of presses like the calibration presses."""
+
+    upper: np.ndarray
+    """(..., faces) N, the envelope: Fn and, with three axes, |shear| − µ·Fn at µ = 0.3 and 0.8."""
+    accepted: np.ndarray
+    """(...) whether the envelope is within the force limit and the µ = 0.8 cone."""
+    error: float
+    """N, the box: how far the estimate may be from the truth on any axis."""
+
+
+class ForceEstimator:
+    def __init__(self, model: ForceModel, calibration: Calibration) -> None:
+        self.model, self.calibration = model, calibration
+        self.axes = AXES[model.layout.width("force")]
+        self.needs_rest = model.label != "paper"
+        self._margins = {name: calibration.margin(name) for name in calibration.scores}
+        self._rest: np.ndarray | None = None
+
+    def tare(self, rest: Picture) -> bool:
+        """Take `rest` as the untouched gel, and say whether it looks like the training sensor's."""
+        self._rest = self.prepare(rest)
+        return self.model.sensor.recognises(self._rest)
+
+    def __call__(self, image: Picture, rest: Picture | None = None) -> np.ndarray:
+        """(axes,) N for one frame. Without `rest`, the last one given to `tare` is used."""
+        return self.estimate(self.prepare(image)[None], None if rest is None else self.prepare(rest))[0]
+
+    def prepare(self, image: Picture) -> np.ndarray:
+        """(64, 48, 3) uint8"""
+        small = shrink(read_image(io.BytesIO(image), "the frame") if isinstance(image, bytes) else image)
+        if self.model.sensor.coloured and is_grey(small):
+            raise InputError("the frame is greyscale, but the model reads the gel's slopes from its colours")
+        return small
+
+    @torch.inference_mode()
+    def estimate(self, images: np.ndarray, rest: np.ndarray | None = None) -> np.ndarray:
+        """(T, axes) N for prepared `images` (T, 64, 48, 3) of one press."""
+        rest = self._rest if rest is None else rest
+        if rest is None and self.needs_rest:
+            raise InputError("the model needs a frame of the untouched gel: pass `rest`, or call `tare` first")
+        reference = torch.from_numpy(images[:1] if rest is None else rest[None])
+        return torch.cat([self.model(part, reference) for part in torch.from_numpy(images).split(256)]).numpy()
+
+    def bounds(self, force: np.ndarray) -> Bounds:
+        """The bounds of estimates `force` (..., axes) N."""
+        upper = envelope.faces(force.reshape(-1, len(self.axes))) + self._margins["envelope"]
+        accepted = envelope.within_limits(upper, self.model.force_limit)
+        leading = force.shape[:-1]
+        return Bounds(upper.reshape(*leading, -1), accepted.reshape(leading), self._margins["box"])
+
+
+def load(run: Run) -> ForceEstimator:
+    model = run.module(ForceModel)
+    return ForceEstimator(model, Calibration.load(run.calibration, digest(model)))
