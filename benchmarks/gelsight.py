@@ -12,10 +12,13 @@ import csv
 import io
 import json
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from lightning import Callback
+from PIL import Image
 
 import vtwm
 from vtwm.cli.main import main as command
@@ -132,25 +135,42 @@ def coverage(store: Store, default: Runs) -> Table:
     return Table(f"Share of whole presses covered at alpha = {ALPHA}, over {RESPLITS} splits", columns, rows)
 
 
+def latency(run: Run, frame: Path) -> Table:
+    estimator, image = vtwm.load(run.root), Image.open(frame).convert("RGB")
+    forms = {"raw RGB": np.array(image)}
+    for kind, options in {"JPEG": {"quality": 95}, "PNG": {}}.items():
+        image.save(file := io.BytesIO(), kind, **options)
+        forms[kind] = file.getvalue()
+    estimator.tare(image)
+    rows = []
+    for name, form in forms.items():
+        seconds = timeit.repeat(partial(estimator, form), timer=time.process_time, repeat=1000, number=1)
+        rows.append([name, *1000 * np.quantile(seconds, [0.5, 0.99])])
+    title = f"Processor time from one {image.width}×{image.height} frame to newtons, ms"
+    return Table(title, ["frame", "median", "99th percentile"], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Store)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--folds", type=int, default=0, help="hold out every Nth of the sorted objects")
-    parser.add_argument("--only", choices=PRESETS, help="train one preset, and report nothing")
+    parser.add_argument("--frame", type=Path, help="a camera's image, on which to time one estimate")
     args = parser.parse_args()
     objects = sorted({entry.tags["object"] for entry in args.data.entries.values()})
     folds = [objects[k :: args.folds] for k in range(args.folds)] or [[]]
-    runs = [
-        [
+
+    def runs(preset: str) -> Runs:
+        return [
             [fit(args.data, preset, seed, held, args.out / f"{preset}-{seed}-{k}") for k, held in enumerate(folds)]
             for seed in SEEDS
         ]
-        for preset in ([args.only] if args.only else PRESETS)
-    ]
-    if not args.only:
-        print(f"Data: {args.data.root}" + " (synthetic)" * bool(args.data.source.get("synthetic")))
-        print(accuracy(*runs), speed(*runs), coverage(args.data, runs[1]), sep="\n\n")
+
+    paper, default = map(runs, PRESETS)
+    print(f"Data: {args.data.root}" + " (synthetic)" * bool(args.data.source.get("synthetic")))
+    print(accuracy(paper, default), speed(paper, default), coverage(args.data, default), sep="\n\n")
+    if args.frame:
+        print("", latency(default[0][0], args.frame), sep="\n")
 
 
 if __name__ == "__main__":

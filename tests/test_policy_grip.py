@@ -51,7 +51,8 @@ def test_it_lifts_with_its_reserve_over_the_force_that_physics_needs(probed):
     for episode, condition in zip(probed[0], CONDITIONS, strict=True):
         result = outcome(episode)
         assert result.success
-        assert result.grip_force == pytest.approx(RESERVE * condition.needed_force, rel=0.08, abs=0.1)
+        # The firmer grip of lift-off is still easing when the object passes 2 cm.
+        assert -0.05 < result.grip_force - RESERVE * condition.needed_force < 0.15 + 0.05 * result.grip_force
 
 
 def test_a_lower_budget_is_kept_without_retraining():

@@ -39,9 +39,10 @@ def paper_world(lift_store):
 @pytest.fixture(scope="module")
 def variants(paper_world):
     names = ("policy", "policy_native", "policy_margin")
+    # A budget that the untrained model's bound exceeds, so that the margin matters.
+    options = ["--world_model", paper_world, "--model.budget=2", *SHORT]
     runs = [
-        fit_policy(paper_world.parent / name, f"--config=paper/{name}", "--world_model", paper_world, *SHORT)
-        for name in names
+        fit_policy(paper_world.parent / name, f"--config=paper/{name}", *options) for name in names
     ]
     return [trained(Run.open(each)) for each in runs]
 

@@ -25,6 +25,11 @@ def _describe(store: Store) -> None:
     print(f"Splits: {splits or 'none; `fit` draws them'}.")
     if skipped := sum(len(entry.tags.get("skipped", [])) for entry in entries):
         print(f"Left out {skipped} frames that have no usable label.")
+    if pressed := [name for name, entry in store.entries.items() if entry.tags.get("rest") == "pressed"]:
+        print(
+            f"{len(pressed)} presses, such as {pressed[0]}, begin in contact, but their first frame stands for "
+            "the untouched gel. The default model needs a NAME_rest.png for each."
+        )
 
 
 def generate(parser: ArgumentParser, argv: list[str]) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import sys
 from importlib.metadata import version
 
@@ -35,6 +36,9 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of the commands below")
     parser.add_argument("rest", nargs=argparse.REMAINDER, metavar="...", help="see `vtwm COMMAND --help`")
     args = parser.parse_args(argv)
+    # PyTorch's threads wait for each other by spinning: 30 times slower when another job has one's core.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1500")
     module = "import_" if args.command == "import" else args.command
     try:
         importlib.import_module(f"vtwm.cli.{module}").main(args.rest)

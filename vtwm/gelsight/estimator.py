@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -49,11 +50,11 @@ class ForceEstimator:
         """(axes,) N for one frame. Without `rest`, the last one given to `tare` is used."""
         return self.estimate(self.prepare(image)[None], None if rest is None else self.prepare(rest))[0]
 
-    def prepare(self, image: Picture) -> np.ndarray:
+    def prepare(self, image: Picture, name: Path | str = "the frame") -> np.ndarray:
         """(64, 48, 3) uint8"""
-        small = shrink(read_image(io.BytesIO(image), "the frame") if isinstance(image, bytes) else image)
+        small = shrink(read_image(io.BytesIO(image), str(name)) if isinstance(image, bytes) else image, name)
         if self.model.sensor.coloured and is_grey(small):
-            raise InputError("the frame is greyscale, but the model reads the gel's slopes from its colours")
+            raise InputError(f"{name} is greyscale, but the model reads the gel's slopes from its colours")
         return small
 
     @torch.inference_mode()

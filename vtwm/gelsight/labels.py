@@ -36,17 +36,22 @@ class LabelOptions:
     force_range: tuple[float, float] | None = None
     """N. Frames whose normal force lies outside have no label."""
 
+    def __post_init__(self) -> None:
+        if self.columns and len(self.columns) not in AXES:
+            raise InputError(f"--columns takes one or three names, not {len(self.columns)}")
+
 
 def read_labels(path: Path, frames: int, times: np.ndarray | None, options: LabelOptions) -> np.ndarray:
     """(frames, 1 or 3) N at `times` (frames,) s, with NaN for a frame that has no label."""
     forces, sampled = (_pickled(path), None) if path.suffix == ".pkl" else _tabled(path, options)
     if sampled is not None and times is not None:
         forces = _resampled(forces, sampled, times, options, path)
-    elif len(forces) != frames:
+    elif len(forces) != frames or options.offset:
         lacking = (
             "the table has no time column" if sampled is None else "the images have no times (see --fps)"
         )
-        raise InputError(f"{path} has {len(forces)} rows for {frames} frames, and {lacking}")
+        need = "--offset needs two clocks" if options.offset else f"{len(forces)} rows for {frames} frames"
+        raise InputError(f"{path}: {need}, and {lacking}")
     if options.negate:
         forces[:, -1] *= -1
     low, high = options.force_range or (-np.inf, np.inf)
@@ -100,6 +105,12 @@ def _resampled(
 ) -> np.ndarray:
     if (step := clock.period(sampled)) > SLOWEST:
         raise InputError(f"{path} has a row every {step:g} s; if its times are not seconds, give --time-unit")
+    # Recorders that log a row with each frame often write a nominal rate into the video.
+    if len(sampled) == len(times) and abs(np.ptp(sampled) - np.ptp(times)) > step:
+        raise InputError(
+            f"{path} has a row for each frame, but lasts {np.ptp(sampled):.2f} s and the frames "
+            f"{np.ptp(times):.2f} s; give the true --fps, or the frames' times in NAME_times.csv"
+        )
     sampled = (sampled - sampled[0] + times[0] if options.align_starts else sampled) + options.offset
     covered = clock.covered(sampled, times)
     if covered.mean() < 0.5:

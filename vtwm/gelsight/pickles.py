@@ -1,5 +1,6 @@
 """Reads pickles of plain data and NumPy arrays. Whatever else a file names is refused, never run."""
 
+import math
 import pickle
 from pathlib import Path
 from typing import Any
@@ -11,21 +12,39 @@ from vtwm.errors import InputError
 MAX_BYTES = 2**31
 
 
-def _empty(_: Any, shape: Any, dtype: Any) -> np.ndarray:
+class _Dtype:
+    """Keeps only the byte order of a dtype's saved state, whose flags could pass bytes off as pointers."""
+
+    def __init__(self, code: str, *_: Any) -> None:
+        self.checked = np.dtype(str(code))
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.checked = self.checked.newbyteorder(state[1])
+
+
+class _Array(np.ndarray):
+    def __setstate__(self, state: tuple[Any, ...]) -> None:  # type: ignore[override]
+        version, shape, dtype, fortran, data = state
+        if dtype.checked.hasobject and len(data) != math.prod(shape):
+            raise pickle.UnpicklingError("an array's shape does not fit its items")
+        super().__setstate__((version, shape, dtype.checked, fortran, data))
+
+
+def _empty(*_: Any) -> np.ndarray:
     """Stands in for `_reconstruct`, whose arguments could ask for any amount of memory."""
-    return np.empty(0)
+    return _Array(0)
 
 
-def _scalar(dtype: np.dtype, data: bytes) -> Any:
-    return np.frombuffer(data, dtype)[0]
+def _scalar(dtype: _Dtype, data: bytes) -> Any:
+    return np.frombuffer(data, dtype.checked)[0]
 
 
-def _from_buffer(data: bytes, dtype: np.dtype, shape: tuple[int, ...], order: Any) -> np.ndarray:
-    return np.frombuffer(data, dtype).reshape(shape, order=order)
+def _from_buffer(data: bytes, dtype: _Dtype, shape: tuple[int, ...], order: Any) -> np.ndarray:
+    return np.frombuffer(data, dtype.checked).reshape(shape, order=order)
 
 
 ALLOWED: dict[tuple[str, str], Any] = {
-    ("numpy", "dtype"): np.dtype,
+    ("numpy", "dtype"): _Dtype,
     ("numpy", "ndarray"): None,  # only ever an argument of `_reconstruct`; called, it could read raw memory
     ("numpy.core.multiarray", "_reconstruct"): _empty,
     ("numpy.core.multiarray", "scalar"): _scalar,

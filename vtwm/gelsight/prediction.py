@@ -21,11 +21,11 @@ def predict(estimator: ForceEstimator, source: Path, rest: Path | None, fps: flo
     """The table and figure `forces` for a video, a folder of images or one image, with any cautions."""
     recording = Recording(source.name, source.resolve())
     rest = rest or recording.rest
-    familiar = rest is not None and estimator.tare(_prepared(estimator, read_image(rest), rest))
+    familiar = rest is not None and estimator.tare(estimator.prepare(read_image(rest), rest))
     places: list[tuple[Any, ...]] = []
     forces = []
     for frame in recording.read(fps, without=rest):
-        image = _prepared(estimator, frame.image, frame.name)
+        image = estimator.prepare(frame.image, frame.name)
         if rest is None and not forces:
             familiar = estimator.tare(image)
         places.append((len(forces), frame.name, frame.time))
@@ -53,13 +53,6 @@ def predict(estimator: ForceEstimator, source: Path, rest: Path | None, fps: flo
         figures={"forces": gelsight_figures.trace(force, estimator.axes, bounds.error, title)},
         notes=[text for text, applies in cautions.items() if applies],
     )
-
-
-def _prepared(estimator: ForceEstimator, image: np.ndarray, name: Path | str) -> np.ndarray:
-    try:
-        return estimator.prepare(image)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
 
 
 def errors(estimator: ForceEstimator, store: Store, names: Sequence[str]) -> Table:

@@ -22,14 +22,14 @@ def check_presses(layout: Layout, source: Path | str) -> None:
         )
 
 
-def shrink(image: Image.Image | np.ndarray) -> np.ndarray:
+def shrink(image: Image.Image | np.ndarray, name: Path | str = "the frame") -> np.ndarray:
     """A frame of any size as (64, 48, 3) uint8. A landscape frame is turned clockwise."""
     if isinstance(image, np.ndarray):
         if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)):
-            raise InputError(f"a frame must be (height, width, 3) uint8, not {image.shape} {image.dtype}")
+            raise InputError(f"{name} must be (height, width, 3) uint8, not {image.shape} {image.dtype}")
         image = Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)
     if min(image.size) < WIDTH // 2:
-        raise InputError(f"a frame of {image.width}×{image.height} pixels is too small to show a contact")
+        raise InputError(f"{name} has {image.width}×{image.height} pixels, too small to show a contact")
     image = image.convert("RGB")
     if image.width > image.height:
         return np.rot90(np.asarray(image.resize((HEIGHT, WIDTH), Image.Resampling.BILINEAR)), -1).copy()

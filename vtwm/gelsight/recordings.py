@@ -134,7 +134,7 @@ def _read(
     images, stamps = [], []
     rest = recording.rest
     for frame in recording.read(fps, without=rest):
-        images.append(shrink(frame.image))
+        images.append(shrink(frame.image, recording.frames))
         stamps.append(frame.time)
     times = _frame_times(recording, stamps)
     forces = read_labels(table, len(images), times, options)
@@ -145,7 +145,9 @@ def _read(
             f"{table}: the normal force is mostly negative, but compression must be positive; "
             f"{'leave out' if options.negate else 'give'} --negate"
         )
-    reference = shrink(read_image(rest)) if rest else images[0]
+    if not rest and forces[0, -1] > max(0.1, normal.max() / 4):
+        tags = tags | {"rest": "pressed"}
+    reference = shrink(read_image(rest), rest) if rest else images[0]
     return press(
         recording.name, reference, np.stack(images), forces, tags, np.flatnonzero(~labelled).tolist()
     )

@@ -26,7 +26,7 @@ class ReactivePolicy(HistoryPolicy):
         self.encoder, self.statistics, self.actor = encoder, statistics, Actor(LATENT)
 
     def forward(self, history: History) -> Tensor:
-        return self.actor(self.encoder(history, self.statistics))
+        return self.actor(self.encoder(history, self.statistics)[:, 0])
 
     def act(self, state: Tensor, step: Tensor, budget: Tensor) -> Tensor:
         """The budget is the one that it was trained for."""
@@ -110,10 +110,10 @@ class IQL(PolicyModule):
         assert after.height is not None
         with torch.no_grad():
             reward = height_reward(after.height[:, 0]) - penalty(after.peak, command, self.hparams["budget"])
-            later = critics.value(critics.encoder(_next_history(batch), statistics))[:, 0]
+            later = critics.value(critics.encoder(_next_history(batch), statistics)[:, 0])[:, 0]
             target = reward + DISCOUNT * (batch.start + 1 < task.CONTROL_END) * later
-            slow_q = slow.q(slow.encoder(batch.history, statistics), command).amin(1)
-        latent = critics.encoder(batch.history, statistics)
+            slow_q = slow.q(slow.encoder(batch.history, statistics)[:, 0], command).amin(1)
+        latent = critics.encoder(batch.history, statistics)[:, 0]
         advantage = slow_q - critics.value(latent)[:, 0]
         terms = {
             "q": (critics.q(latent, command) - target[:, None]).square().mean(0).sum(),
