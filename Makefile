@@ -6,7 +6,7 @@ VTWM := $(BIN)/vtwm
 PIP := $(BIN)/python -m pip --disable-pip-version-check
 
 .DEFAULT_GOAL := install
-.PHONY: install test lint train-wm
+.PHONY: install test lint train-wm train-policy train-gelsight study bench
 
 install: .venv/.installed
 
@@ -30,4 +30,18 @@ train-wm: install
 	$(VTWM) collect --out data/lift --exist-ok
 	$(VTWM) wm fit --data.root data/lift $(ARGS)
 
-include *.mk
+train-policy: install
+	test -e runs/wm/latest || $(MAKE) train-wm ARGS=
+	$(VTWM) policy fit --world_model runs/wm/latest $(ARGS)
+
+train-gelsight: install
+	test -e data/gelsight-synthetic/store.json || $(VTWM) gelsight synthetic --out data/gelsight-synthetic
+	$(VTWM) gelsight fit --data.root data/gelsight-synthetic $(ARGS)
+
+study: install
+	$(VTWM) study $(ARGS)
+
+bench: install
+	$(BIN)/python benchmarks/commands.py $(ARGS)
+
+include robosuite.mk

@@ -107,8 +107,19 @@ def speed(paper: Runs, default: Runs) -> Table:
             theirs, ours = map(curve, runs)
             seconds, best = theirs[theirs[:, 1].argmin()]
             reached = min(ours[ours[:, 1] <= best, 0], default=np.nan)
-            rows.append([seed, fold, best, seconds, reached, reached / seconds, ours[:, 1].min(), ours[-1, 0]])
-    columns = ["seed", "fold", "paper's best", "after, s", "default, s", "ratio", "default's best", "in all, s"]
+            rows.append(
+                [seed, fold, best, seconds, reached, reached / seconds, ours[:, 1].min(), ours[-1, 0]]
+            )
+    columns = [
+        "seed",
+        "fold",
+        "paper's best",
+        "after, s",
+        "default, s",
+        "ratio",
+        "default's best",
+        "in all, s",
+    ]
     return Table("Processor time to the paper preset's best validation MAE", columns, rows)
 
 
@@ -131,7 +142,15 @@ def coverage(store: Store, default: Runs) -> Table:
             found.append([value for m in margins for value in ((maxima[test] <= m).mean(), m)])
         error = np.std(found, axis=0)[0] / np.sqrt(RESPLITS)
         rows.append([seed, len(scores), f"{error:.4f}", *np.mean(found, axis=0)])
-    columns = ["seed", "presses", "standard error", "by trajectory", "margin, N", "frames pooled", "margin, N"]
+    columns = [
+        "seed",
+        "presses",
+        "standard error",
+        "by trajectory",
+        "margin, N",
+        "frames pooled",
+        "margin, N",
+    ]
     return Table(f"Share of whole presses covered at alpha = {ALPHA}, over {RESPLITS} splits", columns, rows)
 
 
@@ -162,7 +181,10 @@ def main() -> None:
 
     def runs(preset: str) -> Runs:
         return [
-            [fit(args.data, preset, seed, held, args.out / f"{preset}-{seed}-{k}") for k, held in enumerate(folds)]
+            [
+                fit(args.data, preset, seed, held, args.out / f"{preset}-{seed}-{k}")
+                for k, held in enumerate(folds)
+            ]
             for seed in SEEDS
         ]
 

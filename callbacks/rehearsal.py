@@ -11,8 +11,8 @@ import numpy as np
 from lightning import Callback
 
 from vtwm.control import task
-from vtwm.control.metrics import outcome
 from vtwm.control.explore import Explore
+from vtwm.control.metrics import outcome
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.policy.base import Policy, PolicyController

@@ -123,7 +123,9 @@ def test_a_run_reports_four_envelopes_and_the_alignment_as_synthetic(run, capsys
         shared = metrics[f"test_flat/envelope_coverage_{unit}"]
         assert metrics[f"test_flat/trajectory/coverage_{unit}"] == pytest.approx(shared)
     assert metrics["calibration/best_lag"] == 0
-    assert all(path.stat().st_size for path in [run / "figures" / f"{n}.png" for n in ("presses", "estimates")])
+    assert all(
+        path.stat().st_size for path in [run / "figures" / f"{n}.png" for n in ("presses", "estimates")]
+    )
     vtwm("gelsight", "test", "--run_dir", run, *QUIET)
     printed = capsys.readouterr().out
     assert printed.count("(synthetic data)") == 3 and f"{metrics['test_flat/force_mae']:.3f}" in printed
@@ -223,8 +225,14 @@ def test_predict_writes_newtons_bounds_and_a_plot(run, store, estimator, tmp_pat
 def test_predict_names_what_it_cannot_use(run, store, tmp_path, capsys):
     Image.fromarray(store.read("flat_0").image[5]).save(tmp_path / "one.png")
     write_video(tmp_path / "grey.mp4", 3, fps=30)
-    for source, cause in {"one.png": "--rest", "grey.mp4": "grey.mp4 is greyscale", "no.avi": "not exist"}.items():
-        assert cause in refusal(capsys, "gelsight", "predict", run, tmp_path / source, "--out", tmp_path / "f.csv")
+    for source, cause in {
+        "one.png": "--rest",
+        "grey.mp4": "grey.mp4 is greyscale",
+        "no.avi": "not exist",
+    }.items():
+        assert cause in refusal(
+            capsys, "gelsight", "predict", run, tmp_path / source, "--out", tmp_path / "f.csv"
+        )
     assert not list(tmp_path.glob("f.*"))
 
 
@@ -248,7 +256,8 @@ def test_a_few_presses_recalibrate_a_model_for_a_stiffer_gel_under_other_lights(
     assert contents(run) == before
     old, new, fresh = load(run), load(tmp_path / "new"), [on_new_sensor(f"sphere_{i}") for i in range(20, 30)]
     was, now = (
-        np.mean([np.abs(e.estimate(p.image[1:], p.image[0]) - p.force[1:]) for p in fresh]) for e in (old, new)
+        np.mean([np.abs(e.estimate(p.image[1:], p.image[0]) - p.force[1:]) for p in fresh])
+        for e in (old, new)
     )
     assert now < was / 2
     assert new.tare(fresh[0].image[0]) and not old.tare(fresh[0].image[0])

@@ -86,7 +86,9 @@ def test_images_take_their_times_from_a_table_or_a_rate(tmp_path, capsys):
 def test_force_tables_are_read_as_people_save_them(tmp_path, table, options):
     write_images(tmp_path / "in" / "a")
     (tmp_path / "in" / "a_forces.csv").write_text(table)
-    assert imported(tmp_path, *options).read("a").force[1:] == pytest.approx(np.outer([0, 1, 2], [0.5, -1, 1.5]))
+    assert imported(tmp_path, *options).read("a").force[1:] == pytest.approx(
+        np.outer([0, 1, 2], [0.5, -1, 1.5])
+    )
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,9 @@ def encoded(number, landscape=False, swapped=False):
     image = np.full((320, 240, 3), (number, 0, 255), np.uint8)
     image[:160, :, 1] = 200
     image = np.rot90(image) if landscape else image
-    Image.fromarray(image[..., ::-1] if swapped else image).save(file := io.BytesIO(), "PNG", compress_level=1)
+    Image.fromarray(image[..., ::-1] if swapped else image).save(
+        file := io.BytesIO(), "PNG", compress_level=1
+    )
     return file.getvalue()
 
 
@@ -107,7 +109,9 @@ def test_splits_are_the_studys(store):
     assert store.splits == expected
 
 
-def test_a_download_takes_only_the_needed_files_and_continues(published, store, tmp_path, monkeypatch, capsys):
+def test_a_download_takes_only_the_needed_files_and_continues(
+    published, store, tmp_path, monkeypatch, capsys
+):
     hub, failures = tmp_path / "hub", [ConnectionError("the line dropped")]
 
     def snapshot_download(repository, repo_type, revision, allow_patterns):
@@ -137,7 +141,10 @@ def test_a_download_takes_only_the_needed_files_and_continues(published, store, 
     vtwm(*command)
     assert not list(hub.rglob("org_*"))
     assert not [path for path in shards if path.match("sphere/batch_1/dataset_gelsight_*")]
-    assert (Store(tmp_path / "data").entries, Store(tmp_path / "data").splits) == (store.entries, store.splits)
+    assert (Store(tmp_path / "data").entries, Store(tmp_path / "data").splits) == (
+        store.entries,
+        store.splits,
+    )
     assert "already exists" in refusal(capsys, *command)
 
 
@@ -200,7 +207,9 @@ def test_a_pickle_cannot_pass_bytes_off_as_objects(tmp_path):
 
 
 @given(
-    nps.arrays(nps.floating_dtypes() | nps.integer_dtypes() | nps.unicode_string_dtypes(), nps.array_shapes()),
+    nps.arrays(
+        nps.floating_dtypes() | nps.integer_dtypes() | nps.unicode_string_dtypes(), nps.array_shapes()
+    ),
     st.integers(2, 5),
 )
 def test_arrays_and_scalars_load_as_they_were_saved(tmp_path_factory, array, protocol):

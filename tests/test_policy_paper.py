@@ -41,9 +41,7 @@ def variants(paper_world):
     names = ("policy", "policy_native", "policy_margin")
     # A budget that the untrained model's bound exceeds, so that the margin matters.
     options = ["--world_model", paper_world, "--model.budget=2", *SHORT]
-    runs = [
-        fit_policy(paper_world.parent / name, f"--config=paper/{name}", *options) for name in names
-    ]
+    runs = [fit_policy(paper_world.parent / name, f"--config=paper/{name}", *options) for name in names]
     return [trained(Run.open(each)) for each in runs]
 
 

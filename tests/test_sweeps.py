@@ -13,7 +13,7 @@ from helpers import ROOT, refusal, vtwm
 from toy_grasps import TINY, contents, read
 from vtwm.errors import InputError
 from vtwm.report.comparison import compare
-from vtwm.report.tracking import flatten
+from vtwm.settings import flatten
 from vtwm.sweeps import Sweep, arguments
 
 pytestmark = pytest.mark.usefixtures("undrawn")

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from vtwm.files import require_unused
+from vtwm.files import require_unused, staged
 from vtwm.runs import Run
 from vtwm.sim.action_effects import action_effects
 from vtwm.sim.conditions import DOMAINS
@@ -24,5 +24,6 @@ def main(argv: list[str]) -> None:
         require_unused(args.out)
     results = action_effects(Run.open(args.run, "wm").load(), args.domain, args.episodes, args.seed)
     if args.out:
-        results.save(args.out)
+        with staged(args.out) as folder:
+            results.save(folder)
     print(results)

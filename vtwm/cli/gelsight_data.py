@@ -27,8 +27,8 @@ def _describe(store: Store) -> None:
         print(f"Left out {skipped} frames that have no usable label.")
     if pressed := [name for name, entry in store.entries.items() if entry.tags.get("rest") == "pressed"]:
         print(
-            f"{len(pressed)} presses, such as {pressed[0]}, begin in contact, but their first frame stands for "
-            "the untouched gel. The default model needs a NAME_rest.png for each."
+            f"{len(pressed)} presses, such as {pressed[0]}, begin in contact, but their first frame stands "
+            "for the untouched gel. The default model needs a NAME_rest.png for each."
         )
 
 
@@ -36,7 +36,9 @@ def generate(parser: ArgumentParser, argv: list[str]) -> None:
     shapes = [shape for shape in synthetic.SHAPES if shape != "sphere"]
     _add_out(parser)
     parser.add_argument("--spheres", type=int, default=300, metavar="N", help="presses to train and test on")
-    parser.add_argument("--others", type=int, default=40, metavar="N", help="test presses of each other shape")
+    parser.add_argument(
+        "--others", type=int, default=40, metavar="N", help="test presses of each other shape"
+    )
     parser.add_argument("--shapes", nargs="+", choices=shapes, default=["flat", "sharp"], help="the others")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args(argv)

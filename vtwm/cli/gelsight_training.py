@@ -48,4 +48,6 @@ def recalibrate(parser: ArgumentParser, argv: list[str]) -> None:
     lightning("fit", parser, [*(f"--{name}={value}" for name, value in settings.items()), *others])
 
 
-COMMANDS = {name: partial(lightning, name) for name in ("fit", "validate", "test")} | {"recalibrate": recalibrate}
+COMMANDS = {name: partial(lightning, name) for name in ("fit", "validate", "test")} | {
+    "recalibrate": recalibrate
+}

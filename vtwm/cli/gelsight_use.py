@@ -53,7 +53,9 @@ def errors(parser: ArgumentParser, argv: list[str]) -> None:
     else:
         splits = resolve_splits(store, config)
         names = [name for split in names_of_tests(splits) for name in splits[split]]
-    seen = {fingerprint for split in ("train", "valid") for fingerprint in read_json(run.splits)[split].values()}
+    seen = {
+        fingerprint for split in ("train", "valid") for fingerprint in read_json(run.splits)[split].values()
+    }
     names = [name for name in names if store.entries[name].fingerprint not in seen]
     if not names:
         raise InputError("the model was trained or validated on all of these presses, so none is held out")

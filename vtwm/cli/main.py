@@ -22,6 +22,8 @@ COMMANDS = {
     "certify": "bound a controller's rates of violations and drops",
     "export": "write a policy as ONNX",
     "gelsight": "estimate force from GelSight images",
+    "study": "run every experiment of the study, with its presets beside the defaults",
+    "report": "write one HTML page from runs, sweeps and evaluations",
 }
 
 

@@ -60,8 +60,8 @@ def main(argv: list[str]) -> None:
         rows.append([name, *found.values()])
         results.metrics |= {f"{name}/{measure}": value for measure, value in found.items()}
     title = (
-        f"Episodes wholly under the peak bound (nominally {1 - calibration.alpha / 2:g}), and its mean margin in N; "
-        f"coverage after recalibrating is over {SPLITS} splits into halves"
+        f"Episodes wholly under the peak bound (nominally {1 - calibration.alpha / 2:g}), and its mean "
+        f"margin in N; coverage after recalibrating is over {SPLITS} splits into halves"
     )
     results.tables["coverage"] = Table(title, ["source", *(name.replace("_", " ") for name in found)], rows)
     print(results)
@@ -85,7 +85,7 @@ def main(argv: list[str]) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="vtwm recalibrate",
-        description="Show how a world model's bounds fare on controllers' own episodes, and recalibrate on them.",
+        description="Check a world model's bounds on controllers' own episodes, and recalibrate on them.",
     )
     add = parser.add_argument
     add("run", type=Path, metavar="RUN", help="a world model's run folder, which stays as it is")

@@ -13,16 +13,10 @@ import yaml
 
 from vtwm.errors import InputError
 from vtwm.files import PARTIAL, atomic, exclusive, read_json, require_unused, write_bytes, write_json
-from vtwm.report.tracking import flatten
 from vtwm.runs import Run
+from vtwm.settings import essential
 
 RUNS = Path("runs")
-INCIDENTAL = ("run_dir", "ckpt_path", "weights_only", "wandb.", "trainer.enable_", "trainer.log_every")
-"""Settings that do not change what is learned, and so may differ when a run continues."""
-
-
-def essential(config: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in flatten(config).items() if not key.startswith(INCIDENTAL)}
 
 
 def _extends(run: Run, config: dict[str, Any]) -> bool:

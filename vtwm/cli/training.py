@@ -28,13 +28,14 @@ from vtwm import conf
 from vtwm.callbacks.conformal import ConformalCalibration
 from vtwm.callbacks.run_files import SafeCheckpointIO, Stopwatch, checkpoints
 from vtwm.callbacks.wandb_media import WandbMedia
-from vtwm.cli.run_folders import claim, essential
+from vtwm.cli.run_folders import claim
 from vtwm.episodes.schema import Layout
 from vtwm.errors import InputError
 from vtwm.files import read_json, read_yaml, write_json
 from vtwm.report.results import Results, Table
 from vtwm.report.tracking import Tracking, tracked
 from vtwm.runs import Run, load_weights, read_checkpoint
+from vtwm.settings import essential
 
 SHARED_RUN = "VTWM_RUN_DIR"
 """Tells the processes that Lightning starts which folder the first one chose."""

@@ -28,7 +28,7 @@ def scores(estimated: np.ndarray, true: np.ndarray) -> dict[str, np.ndarray]:
 def upper_bounds(
     estimated: np.ndarray, calibration: dict[str, np.ndarray], trajectory: np.ndarray, alpha: float
 ) -> dict[str, np.ndarray]:
-    """(N, faces) N by each of four methods, from the `scores` of calibration frames and their `trajectory`."""
+    """(N, faces) N by four methods, from the `scores` of calibration frames and their `trajectory`."""
     envelope, box = (
         conformal.trajectory_maxima(calibration[name], trajectory) for name in ("envelope", "box")
     )
@@ -73,7 +73,7 @@ def alignment(
 ) -> np.ndarray:
     """(11,) MAE against the label that comes each of `LAGS` frames later; NaN if no press is long enough.
 
-    Rows are in order of trajectory and frame. Every lag uses the same frames: those with all their neighbours.
+    Rows are in order of trajectory and frame. Every lag uses the same frames: those with all neighbours.
     """
     reach = max(LAGS)
     rows = np.arange(reach, len(frame) - reach)

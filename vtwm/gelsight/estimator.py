@@ -62,9 +62,13 @@ class ForceEstimator:
         """(T, axes) N for prepared `images` (T, 64, 48, 3) of one press."""
         rest = self._rest if rest is None else rest
         if rest is None and self.needs_rest:
-            raise InputError("the model needs a frame of the untouched gel: pass `rest`, or call `tare` first")
+            raise InputError(
+                "the model needs a frame of the untouched gel: pass `rest`, or call `tare` first"
+            )
         reference = torch.from_numpy(images[:1] if rest is None else rest[None])
-        return torch.cat([self.model(part, reference) for part in torch.from_numpy(images).split(256)]).numpy()
+        return torch.cat(
+            [self.model(part, reference) for part in torch.from_numpy(images).split(256)]
+        ).numpy()
 
     def bounds(self, force: np.ndarray) -> Bounds:
         """The bounds of estimates `force` (..., axes) N."""

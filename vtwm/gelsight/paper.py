@@ -19,7 +19,9 @@ class PaperNetwork(nn.Module):
             nn.Sequential(nn.Conv2d(inputs, outputs, 3, 2, 1), nn.GroupNorm(8, outputs), nn.SiLU())
             for inputs, outputs in pairwise((3, 24, 48, 96, 128))
         ]
-        self.layers = nn.Sequential(*blocks, nn.Flatten(), nn.Linear(1536, 128), nn.SiLU(), nn.Linear(128, axes))
+        self.layers = nn.Sequential(
+            *blocks, nn.Flatten(), nn.Linear(1536, 128), nn.SiLU(), nn.Linear(128, axes)
+        )
 
     def fit(self, forces: list[np.ndarray], rests: list[np.ndarray]) -> None:
         self.statistics.fit(forces)

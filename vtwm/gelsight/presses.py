@@ -18,7 +18,8 @@ AXES = {1: ("fn",), 3: ("fx", "fy", "fn")}
 def check_presses(layout: Layout, source: Path | str) -> None:
     if layout.shapes.get("image") != (HEIGHT, WIDTH, 3) or layout.width("force") not in AXES:
         raise InputError(
-            f"{source} holds no GelSight presses; `vtwm gelsight import`, `download` or `synthetic` makes them"
+            f"{source} holds no GelSight presses; "
+            "`vtwm gelsight import`, `download` or `synthetic` makes them"
         )
 
 

@@ -12,7 +12,15 @@ from vtwm.episodes import clock
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import Store, writing
 from vtwm.episodes.tables import key, read_table
-from vtwm.episodes.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Frame, image_files, natural, read_frames, read_image
+from vtwm.episodes.video import (
+    IMAGE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    Frame,
+    image_files,
+    natural,
+    read_frames,
+    read_image,
+)
 from vtwm.errors import InputError
 from vtwm.gelsight.labels import LabelOptions, read_labels
 from vtwm.gelsight.presses import press, shrink

@@ -33,7 +33,7 @@ SPARE_INDEXES = 5
 
 
 def download() -> Path:
-    """Fetch the labels and image shards (about 2.3 GB) to Hugging Face's cache, keeping those already there."""
+    """Fetch the labels and image shards (about 2.3 GB) to Hugging Face's cache, unless they are there."""
     patterns = [f"{batch}/{files}" for batch in BATCHES for files in (LABELS, SHARDS)]
     try:
         folder = huggingface_hub.snapshot_download(

@@ -33,7 +33,7 @@ def superposition_loss(network: AdditiveNetwork, image: Tensor, rest: Tensor, fo
 
 
 def _disturbed(change: Tensor) -> Tensor:
-    """`change` (B, 3, 32, 24) under other lights that have drifted since the rest frame, and moved a little."""
+    """`change` (B, 3, 32, 24) under other lights, drifted since the rest frame, and moved a little."""
 
     def noise(size: float, rows: int = 1, columns: int = 1) -> Tensor:
         return size * change.new_empty(len(change), rows, columns, 3).normal_().permute(0, 3, 1, 2)

@@ -60,7 +60,7 @@ def deform(gap: np.ndarray, normal: np.ndarray, shear: np.ndarray) -> tuple[np.n
 def render(depth: np.ndarray, slide: np.ndarray, angle: float, rng: np.random.Generator) -> np.ndarray:
     """(T, 64, 48, 3) uint8. The lights' strength and direction differ by press, and drift within one."""
     slope_y, slope_x = (slope[VIEW][..., None] for slope in np.gradient(depth, GEL.pitch, axis=(1, 2)))
-    azimuth = np.radians([90, 210, 330] + rng.normal(0, 4, 3))
+    azimuth = np.radians(rng.normal(0, 4, 3) + np.array([90, 210, 330]))
     elevation = np.radians(35 + rng.normal(0, 2, 3))
     towards_x, towards_y = np.cos(azimuth), np.sin(azimuth)
     facing = np.sin(elevation) + np.cos(elevation) * (slope_x * towards_x + slope_y * towards_y)
@@ -104,7 +104,8 @@ def generate(
     """`spheres` presses for training, calibration and testing, and `others` of each of `shapes` to test."""
     if not (10 <= spheres <= MAX_PRESSES and 0 <= others <= MAX_PRESSES and seed >= 0):
         raise InputError(
-            f"spheres must be from 10 to {MAX_PRESSES}, others from 0 to {MAX_PRESSES}, and the seed at least 0"
+            f"spheres must be from 10 to {MAX_PRESSES}, others from 0 to {MAX_PRESSES}, "
+            "and the seed at least 0"
         )
     counts = dict.fromkeys(shapes, others) | {"sphere": spheres}
     names = {shape: [f"{shape}_{number}" for number in range(count)] for shape, count in counts.items()}

@@ -80,7 +80,7 @@ class Runtime:
         self.reset(task.BUDGET)
 
     def reset(self, budget: float | None = None) -> None:
-        """Begin a grasp, with the fingers open around the object. A `budget` in N stays until the next one."""
+        """Begin a grasp, with the fingers open around the object. A `budget` in N stays until the next."""
         if budget is not None:
             task.require_budget(budget)
             self._budget = torch.tensor(float(budget))
@@ -112,9 +112,8 @@ class Runtime:
             )
         values = np.array(observation[signal], dtype=None if signal == "image" else np.float32)
         if values.shape != SHAPES[signal] or (signal == "image" and values.dtype != np.uint8):
-            raise InputError(
-                f"{signal} must be {SHAPES[signal]}{' uint8' * (signal == 'image')}, not {values.shape} {values.dtype}"
-            )
+            wanted = f"{SHAPES[signal]}" + " uint8" * (signal == "image")
+            raise InputError(f"{signal} must be {wanted}, not {values.shape} {values.dtype}")
         return torch.from_numpy(values)
 
 

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Cell = str | float | int | None
+CONTENTS = "results.json"
+"""The tables with their titles, and the notes, from which `vtwm report` makes a page."""
 
 
 @dataclass
@@ -55,7 +57,7 @@ class Results:
     notes: list[str] = field(default_factory=list)
 
     def save(self, folder: Path) -> list[Path]:
-        """Write `metrics.json`, `tables/` and `figures/`, and return the figures' paths."""
+        """Write `metrics.json`, `CONTENTS`, `tables/` and `figures/`, and return the figures' paths."""
         for name, table in self.tables.items():
             table.save(folder / "tables" / f"{name}.csv")
         paths = [folder / "figures" / f"{name}.png" for name in self.figures]
@@ -64,6 +66,8 @@ class Results:
                 figure.savefig(scratch, dpi=130)
         defined = {name: value for name, value in sorted(self.metrics.items()) if not math.isnan(value)}
         write_json(folder / "metrics.json", defined)
+        tables = [asdict(table) for table in self.tables.values()]
+        write_json(folder / CONTENTS, {"tables": tables, "notes": self.notes})
         return paths
 
     def __str__(self) -> str:

@@ -12,6 +12,7 @@ import wandb
 
 from vtwm.errors import InputError
 from vtwm.report.results import Results
+from vtwm.settings import flatten
 
 
 @dataclass
@@ -77,11 +78,3 @@ def log_results(run: wandb.Run, results: Results) -> None:
     }
     figures = {f"figures/{name}": wandb.Image(figure) for name, figure in results.figures.items()}
     run.log(results.metrics | tables | figures)
-
-
-def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under dotted names, as the command line and sweep files spell them."""
-    flat: dict[str, Any] = {}
-    for key, value in config.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
-    return flat

@@ -120,7 +120,9 @@ class ResidualObjective(nn.Module):
             terms["far"] = F.pad(sum(later.values(), latent.new_zeros(few)), (0, size - few)) * 0.5
         return terms
 
-    def _terms(self, network: ResidualNetwork, predicted: Prediction, outcome: Outcome, steps: slice) -> Terms:
+    def _terms(
+        self, network: ResidualNetwork, predicted: Prediction, outcome: Outcome, steps: slice
+    ) -> Terms:
         true, predicted = outcome[:, 1:][:, steps], predicted[:, steps]
         statistics, newton = network.statistics, 4 / network.unit
         shortfall = true.peak - predicted.peak

@@ -22,7 +22,7 @@ def recalibrate(
 ) -> tuple[Calibration, dict[str, float]]:
     """A calibration on these episodes, and how the peak bound fares on them before and after.
 
-    Coverage after recalibration is the mean over random splits into halves, one to calibrate on and one to test.
+    Coverage afterwards is the mean over random splits into halves, one to calibrate on and one to test.
     """
     model, old = forecaster.model, forecaster.calibration
     if missing := [

@@ -1,0 +1,119 @@
+"""One self-contained HTML page from the folders that commands leave."""
+
+import base64
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from vtwm.errors import InputError
+from vtwm.files import read_json, read_yaml, write_bytes
+from vtwm.report.comparison import compare
+from vtwm.report.results import CONTENTS, Table, show
+from vtwm.runs import Run
+from vtwm.settings import essential
+
+HERE = Path(__file__).parent
+MAX_BYTES = 2**29
+"""Of figures and videos in a page. Browsers fail on much more."""
+
+
+@dataclass
+class Section:
+    name: str
+    tables: list[Table]
+    notes: list[str] = field(default_factory=list)
+    figures: list[Path] = field(default_factory=list)
+    videos: list[Path] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+def write_page(folders: Sequence[Path], out: Path, title: str) -> int:
+    """Write the page, and return its number of results."""
+    found: dict[Path, None] = {}
+    for folder in folders:
+        if not (inside := list(_results(folder))):
+            raise InputError(
+                f"{folder} " + ("holds no finished results" if folder.exists() else "does not exist")
+            )
+        found |= dict.fromkeys(inside)
+    # Names are relative, so that a page that is passed on shows nothing of this computer.
+    top = Path(os.path.commonpath([folder.parent for folder in found]))
+    sections = {folder: _section(folder, str(folder.relative_to(top))) for folder in found}
+    media = [path for section in sections.values() for path in section.figures + section.videos]
+    if (size := sum(path.stat().st_size for path in media)) > MAX_BYTES:
+        raise InputError(f"the figures and videos take {size >> 20} MB, over the limit of {MAX_BYTES >> 20}")
+    runs = {folder: section for folder, section in sections.items() if Run(folder).finished}
+    published = read_yaml(HERE / "published.yaml")
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(HERE), autoescape=True, trim_blocks=True)
+    environment.filters |= {
+        "cell": show,
+        "encoded": lambda path: base64.b64encode(path.read_bytes()).decode(),
+    }
+    page = environment.get_template("page.html").render(
+        title=title,
+        summary=_summary(runs),
+        experiments=[section for folder, section in sections.items() if folder not in runs],
+        runs=list(runs.values()),
+        published=published,
+    )
+    write_bytes(out, page.encode())
+    return len(sections)
+
+
+def _results(folder: Path) -> Iterator[Path]:
+    """The outermost folders that hold results: a sweep stands for its trials."""
+    for parent, inner, files in os.walk(folder.resolve()):
+        inner[:] = sorted(name for name in inner if not name.startswith("."))
+        if (run := Run(parent)).marker.name in files and not run.finished:
+            print(f"Left out {parent}, which is unfinished.")
+            inner.clear()
+        elif CONTENTS in files:
+            inner.clear()
+            yield Path(parent)
+
+
+def _section(folder: Path, name: str) -> Section:
+    contents = read_json(folder / CONTENTS)
+    try:
+        section = Section(name, [Table(**table) for table in contents["tables"]], list(contents["notes"]))
+    except (KeyError, TypeError):
+        raise InputError(f"{folder / CONTENTS} was not written by vtwm") from None
+    # Only the folder's own files: a link in a stranger's run must not copy another file into the page.
+    section.figures, section.videos = (
+        [path for path in sorted(folder.glob(pattern)) if path.resolve() == path]
+        for pattern in ("figures/*.png", "videos/*.mp4")
+    )
+    if Run(folder).finished:
+        section.settings = essential(Run(folder).settings())
+    return section
+
+
+def _summary(runs: dict[Path, Section]) -> list[Table]:
+    """A table for each kind of run and store, with a row for the runs that differ only in their seed."""
+    groups: dict[tuple[str, str], dict[str, list[Path]]] = {}
+    for folder, section in runs.items():
+        # A policy's seeds may each have a world model of their own.
+        seeded = ("seed_everything", "world_model", "model.world.digest", "model.world.margins")
+        settings = {key: value for key, value in section.settings.items() if not key.startswith(seeded)}
+        place = Run(folder).kind, str(settings.get("data.root"))
+        groups.setdefault(place, {}).setdefault(json.dumps(settings, sort_keys=True, default=str), []).append(
+            folder
+        )
+    tables = []
+    for (kind, store), members in groups.items():
+        rows = {
+            _shared([runs[folder].name for folder in folders]): [read_json(Run(f).metrics) for f in folders]
+            for folders in members.values()
+        }
+        title = f"`vtwm {kind}` on {'/'.join(Path(store).parts[-2:])}: mean ± standard deviation over seeds"
+        tables.append(compare(title, rows).tables["comparison"])
+    return tables
+
+
+def _shared(names: list[str]) -> str:
+    return names[0] + (f" and {len(names) - 1} more" if names[1:] else "")
