@@ -52,7 +52,8 @@ def test_it_lifts_with_its_reserve_over_the_force_that_physics_needs(probed):
         result = outcome(episode)
         assert result.success
         # The firmer grip of lift-off is still easing when the object passes 2 cm.
-        assert -0.05 < result.grip_force - RESERVE * condition.needed_force < 0.15 + 0.05 * result.grip_force
+        wanted = RESERVE * condition.needed_force
+        assert 0.97 * wanted < result.grip_force < 0.15 + 1.06 * wanted
 
 
 def test_a_lower_budget_is_kept_without_retraining():

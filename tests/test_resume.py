@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("undrawn")
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(["vtwm.cli.wm", "torch._dynamo", "pytest"])
 CHILD = """
-import os, sys
+import os, signal, sys
 from vtwm.cli.main import main
 from vtwm.report.results import Results
 from vtwm.world.module import WorldModel
@@ -34,6 +34,7 @@ def before_batch(model, *_):
         if kill and os.environ["PL_GLOBAL_SEED"] == "0":
             os.kill(os.getpid(), kill)
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
 WorldModel.on_train_batch_start = before_batch
 save = Results.save
 Results.save = lambda results, folder: results.figures.clear() or save(results, folder)

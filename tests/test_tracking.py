@@ -29,7 +29,7 @@ def logged_out(tmp_path, monkeypatch):
         wandb.teardown()
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
-            server.accept()
+            print("A request arrived:", server.accept()[0].recv(400))
 
 
 @pytest.fixture

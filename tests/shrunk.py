@@ -1,0 +1,35 @@
+"""Real commands at a size that tests can afford."""
+
+from helpers import vtwm
+
+TRAINING = [
+    "--trainer.max_epochs=1",
+    "--trainer.check_val_every_n_epoch=1",
+    "--trainer.limit_train_batches=2",
+    "--data.batch_size=8",
+    "--trainer.enable_progress_bar=false",
+]
+REHEARSAL = [
+    "--rehearsal.episodes=2",
+    "--rehearsal.validation_episodes=1",
+    "--rehearsal.validation_domains=[id]",
+]
+SMALL = {
+    "collect": ["--episodes=7"],
+    "wm fit": [*TRAINING, "--calibration.alpha=0.99", "--data.eval_stride=50"],
+    "policy fit": [*TRAINING, *REHEARSAL],
+    "gelsight fit": TRAINING,
+    "gelsight recalibrate": TRAINING,
+    "gelsight synthetic": ["--spheres=10", "--others=1"],
+    "sweep": ["--count=1", *TRAINING],
+    "effects": ["--episodes=1"],
+    "recalibrate": ["--episodes=2"],
+    "evaluate": ["--episodes=1", "--videos=0"],
+    "certify": ["--episodes=4"],
+    "study": ["--list"],
+}
+
+
+def run_small(words, *more):
+    """Later options win, so every given one is still parsed."""
+    vtwm(*words, *SMALL.get(" ".join(words[:2]), SMALL.get(words[0], [])), *more)
