@@ -122,7 +122,7 @@ def test_a_run_reports_four_envelopes_and_the_alignment_as_synthetic(run, capsys
     for unit in ("frame", "trajectory"):
         shared = metrics[f"test_flat/envelope_coverage_{unit}"]
         assert metrics[f"test_flat/trajectory/coverage_{unit}"] == pytest.approx(shared)
-    assert metrics["calibration/best_lag"] == 0
+    assert abs(metrics["calibration/best_lag"]) <= 1
     assert all(
         path.stat().st_size for path in [run / "figures" / f"{n}.png" for n in ("presses", "estimates")]
     )

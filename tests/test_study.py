@@ -31,8 +31,8 @@ def test_every_step_and_every_shipped_preset_runs(tmp_path, undrawn, capsys):
         "default",
     } <= compared
 
-    (out / "study.json").write_text('{"size": "quick", "simulator": "builtin", "presses": null}')
     before = contents(out)
+    (out / "study.json").write_text('{"size": "quick", "simulator": "builtin", "presses": null}')
     vtwm("study", "--out", out)
     assert f"{len(steps)} of {len(steps)} steps are already finished" in capsys.readouterr().out
     assert before.items() <= contents(out).items()

@@ -25,8 +25,10 @@ HEADROOM = 0.85
 """The largest share of the budget to aim at; transients need the rest."""
 LIFT_OFF_RESERVE, RESERVE = 1.7, 1.15
 """Grip over the force that is known to hold, at lift-off and afterwards, before any learning."""
-REACH = 0.16
-"""The network changes the logarithm of the reserve by at most this much."""
+REACH = 0.14
+"""The most by which the network changes the reserve's logarithm: down to just the force known to hold."""
+EXTRA = 0.03
+"""N on top. A light object's load is too unsteady for a reserve in proportion."""
 HEIGHT = 0.18
 """m"""
 CARRYING = 0.025
@@ -130,7 +132,7 @@ class GripPolicy(Policy):
 def _gripper_rate(grasp: Grasp, needed: Tensor, reserve: Tensor, budget: Tensor) -> Tensor:
     grounded = (grasp.rise / -0.0022).exp()
     least = LEAST_GRIP + grounded * (SLIDE_FORCE - LEAST_GRIP)
-    target = ((reserve + grounded * (LIFT_OFF_RESERVE - reserve)) * needed).maximum(least)
+    target = ((reserve + grounded * (LIFT_OFF_RESERVE - reserve)) * needed + EXTRA).maximum(least)
     # Sliding pads lose contact for moments, which must not count as a loose grip.
     steady = grasp.normal.maximum(0.9 * (grasp.contact > IMPACT) * grasp.previous)
     damping = 0.1 * (1 - grounded) * (grasp.normal - grasp.previous).clamp(-0.3, 0.3)

@@ -49,8 +49,8 @@ class GripLearner(PolicyModule):
         lr: float = 5e-3,
         refit_lr: float = 2e-3,
         horizon: int = 12,
-        slip_cost: float = 20.0,
-        doubt: float = 0.005,
+        slip_cost: float = 4.0,
+        doubt: float = 0.002,
     ) -> None:
         """Learns how much reserve to grip with.
 
