@@ -135,11 +135,12 @@ def test_measured_errors_are_replayed_in_whole_runs_on_the_normals():
     "text",
     [
         ERRORS,
+        ERRORS.replace("a,1", "A.,1"),
         "\ufeff" + ERRORS.replace("\n", "\r\n"),
         "Held-out errors\n\n" + ERRORS.replace(",", ";").replace(".", ","),
         "Error\tFrame\tTrajectory\tnote\n2.5\t1\tb\t\n-0.3\t2\ta\tx\n1.5\t0\tb\t\n\n0.1\t0\ta\t\n0.2\t1\ta\t\n",
     ],
-    ids=["clean", "windows", "german spreadsheet", "shuffled tabs"],
+    ids=["clean", "respelled", "windows", "german spreadsheet", "shuffled tabs"],
 )
 def test_sensor_errors_are_read_as_people_save_them(tmp_path, text):
     (tmp_path / "errors.csv").write_bytes(text.encode())

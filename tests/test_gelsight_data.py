@@ -164,3 +164,10 @@ def test_synthetic_presses_repeat_stay_in_the_friction_cone_and_differ_in_light(
     assert first.fingerprint() == again.fingerprint()
     assert (np.hypot(*first.force[:, :2].T) <= synthetic.FRICTION * first.force[:, 2]).all()
     assert np.abs(first.image[0].mean((0, 1)) - other.image[0].mean((0, 1))).max() > 3
+
+
+def test_one_object_in_two_spellings_stays_one(tmp_path):
+    for count, name in enumerate(["Golf Ball 1", "golf_ball_2"], 2):
+        write_images(tmp_path / "in" / name, count)
+        write_csv(tmp_path / "in" / name / "forces.csv", {"fn": range(count)})
+    assert {entry.tags["object"] for entry in imported(tmp_path).entries.values()} == {"Golf Ball"}

@@ -4,7 +4,7 @@ import argparse
 import secrets
 from pathlib import Path
 
-from vtwm.cli.episode_options import add_episode_options
+from vtwm.cli.episode_options import add_domains_option, add_episode_options
 from vtwm.cli.progress import progress_bar
 from vtwm.control import named, task
 from vtwm.control.certificate import Limits, Record, certify
@@ -12,7 +12,7 @@ from vtwm.control.episode_log import read_log
 from vtwm.control.evaluation import Trial, evaluate
 from vtwm.errors import InputError
 from vtwm.files import require_unused, staged, write_json
-from vtwm.sim.conditions import DOMAINS, MAX_SEED, PAPER_DOMAINS
+from vtwm.sim.conditions import MAX_SEED, PAPER_DOMAINS
 
 
 def main(argv: list[str]) -> None:
@@ -81,14 +81,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="for each candidate, over all domains (default: 2000)",
     )
-    add(
-        "--domain",
-        nargs="+",
-        action="extend",
-        choices=DOMAINS,
-        metavar="NAME",
-        help="(default: the study's four)",
-    )
+    add_domains_option(parser)
     add("--max-violation-rate", type=float, default=Limits.violation, metavar="P", help="(default: 0.03)")
     add("--max-drop-rate", type=float, default=Limits.drop, metavar="P", help="(default: 0.03)")
     add(

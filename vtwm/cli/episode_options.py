@@ -3,7 +3,13 @@
 import argparse
 
 from vtwm.control import task
+from vtwm.sim.conditions import DOMAINS
 from vtwm.sim.simulators import SIMULATORS
+
+
+def add_domains_option(parser: argparse.ArgumentParser, default: str = "the first four") -> None:
+    text = f"any of {', '.join(DOMAINS)} (default: {default})"
+    parser.add_argument("--domain", nargs="+", action="extend", choices=DOMAINS, metavar="NAME", help=text)
 
 
 def add_episode_options(parser: argparse.ArgumentParser, seed: int | None = 0) -> None:

@@ -5,14 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vtwm.cli.episode_options import add_episode_options
+from vtwm.cli.episode_options import add_domains_option, add_episode_options
 from vtwm.cli.progress import progress_bar
 from vtwm.control import named
 from vtwm.control.evaluation import Evaluation, Trial, evaluate
 from vtwm.errors import InputError
 from vtwm.files import require_unused, staged, write_json
 from vtwm.report.results import Results
-from vtwm.sim.conditions import DOMAINS, PAPER_DOMAINS
+from vtwm.sim.conditions import PAPER_DOMAINS
 from vtwm.sim.touch_errors import TouchErrors, read_error_runs
 
 MAX_VIDEOS = 20
@@ -85,14 +85,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--out", type=Path, required=True, metavar="DIR", help="a new folder for the results")
     add("--episodes", type=int, default=100, metavar="N", help="in each domain (default: 100)")
-    add(
-        "--domain",
-        nargs="+",
-        action="extend",
-        choices=DOMAINS,
-        metavar="NAME",
-        help=f"any of {', '.join(DOMAINS)} (default: the first four)",
-    )
+    add_domains_option(parser)
     add(
         "--baseline", metavar="NAME", help="the controller that others are compared with (default: the first)"
     )

@@ -5,13 +5,13 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from vtwm.cli.episode_options import add_episode_options
+from vtwm.cli.episode_options import add_domains_option, add_episode_options
 from vtwm.control import named, task
 from vtwm.episodes.store import MANIFEST, Store
 from vtwm.errors import InputError
 from vtwm.files import read_json, require_unused, staged
 from vtwm.report.results import Cell, Results, Table
-from vtwm.sim.conditions import DOMAINS, conditions
+from vtwm.sim.conditions import conditions
 from vtwm.sim.recording import record
 from vtwm.sim.simulators import open_simulator
 
@@ -24,7 +24,9 @@ def main(argv: list[str]) -> None:
     if args.out and len(args.sources) > 1:
         raise InputError("a calibration holds for one source, so --out takes one")
     chosen = [
-        each for domain in args.domain for each in conditions(domain, args.episodes, "evaluation", args.seed)
+        each
+        for domain in args.domain or ["id"]
+        for each in conditions(domain, args.episodes, "evaluation", args.seed)
     ]
     stores = {name: Store(name) for name in args.sources if (Path(name) / MANIFEST).is_file()}
     controllers = {name: named.controller(name, args.budget) for name in args.sources if name not in stores}
@@ -93,6 +95,6 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", type=Path, metavar="RUN2", help="save the model with the one source's calibration")
     add("--report", type=Path, metavar="DIR", help="save the table")
     add("--episodes", type=int, default=200, metavar="N", help="in each domain (default: 200)")
-    add("--domain", nargs="+", default=["id"], choices=DOMAINS, metavar="NAME", help="(default: id)")
+    add_domains_option(parser, "id")
     add_episode_options(parser)
     return parser

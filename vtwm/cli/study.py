@@ -60,7 +60,8 @@ def finished(step: Step) -> bool:
 
 def run_steps(steps: Sequence[Step], jobs: int, root: Path) -> list[Step]:
     """Run the unfinished steps, `jobs` at a time, and return those that failed. Their readers are left."""
-    waiting, failed = [step for step in steps if not finished(step)], []
+    waiting = [step for step in steps if not finished(step)]
+    failed: list[Step] = []
     done = len(steps) - len(waiting)
     print(f"{done} of {len(steps)} steps are already finished. Logs go to {root / 'logs'}.", flush=True)
     # These models are small, so a core for each step beats all cores for one.

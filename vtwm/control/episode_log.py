@@ -6,7 +6,7 @@ import numpy as np
 
 from vtwm.control.certificate import Record
 from vtwm.episodes.store import Store
-from vtwm.episodes.tables import CsvTable, read_table
+from vtwm.episodes.tables import CsvTable, label, read_table
 from vtwm.errors import InputError
 
 FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
@@ -51,7 +51,7 @@ def _from_table(table: CsvTable, budget: float) -> dict[str, Record]:
         if not name:
             raise InputError(f"{table.path}, line {line}: the controller is empty")
         # Left apart, a controller's failures could hide under its other spelling.
-        if (other := spellings.setdefault(name.casefold(), name)) != name:
+        if (other := spellings.setdefault(label(name), name)) != name:
             raise InputError(f"{table.path}, line {line}: controller {name} is also spelled {other}")
     # A method's training seeds met the same environments, so each is a candidate of its own.
     several = (

@@ -61,7 +61,7 @@ def _plan(script: Script) -> dict[str, np.ndarray]:
     # An object slips where grip ÷ load falls under 1 / friction, which lies between 1 and 4.
     scale = np.ones(task.STEPS)
     for _ in range(rng.integers(3)):
-        begin, length = rng.integers(start + 5, task.CONTROL_END), rng.integers(3, 30)
+        begin, length = rng.integers(int(start) + 5, task.CONTROL_END), int(rng.integers(3, 30))
         ramp = np.clip((t - begin + 1) / rng.choice([1, length]), 0, 1)
         lasting = t < begin + length if rng.random() < 0.6 else True
         scale *= log_uniform(0.4, 1.8) ** (ramp * lasting)

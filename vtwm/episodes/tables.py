@@ -30,6 +30,11 @@ def key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
+def label(value: str) -> str:
+    """Likewise for a value that names something, which may also end in a full stop."""
+    return key(value).rstrip(".")
+
+
 @dataclass
 class Rows:
     """Rows of any width, as places in one long array of trimmed cells."""

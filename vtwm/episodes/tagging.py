@@ -7,7 +7,7 @@ from pathlib import Path
 from vtwm.episodes.mapping import Map, split_name
 from vtwm.episodes.recording import Source, listed
 from vtwm.episodes.schema import role_of
-from vtwm.episodes.tables import key, read_table
+from vtwm.episodes.tables import key, label, read_table
 from vtwm.errors import InputError
 
 Tags = dict[str, dict[str, str]]
@@ -25,10 +25,14 @@ def read_tags(source: Source, mapping: Map) -> Tags:
         _from_names(pattern, tags)
     for path in tag_tables(source.path, mapping):
         _from_table(path, tags)
-    # `Mug` and `mug` must be one object, or a split by object would put it on both sides.
+    return unified(tags)
+
+
+def unified(tags: Tags) -> Tags:
+    """`Mug` and `mug` must be one object, or a split by object would put it on both sides."""
     spellings: dict[tuple[str, str], str] = {}
     for own in tags.values():
-        own |= {tag: spellings.setdefault((tag, key(value).rstrip(".")), value) for tag, value in own.items()}
+        own |= {tag: spellings.setdefault((tag, label(value)), value) for tag, value in own.items()}
     return tags
 
 

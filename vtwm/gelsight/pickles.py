@@ -23,7 +23,7 @@ class _Dtype:
 
 
 class _Array(np.ndarray):
-    def __setstate__(self, state: tuple[Any, ...]) -> None:  # type: ignore[override]
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
         version, shape, dtype, fortran, data = state
         if dtype.checked.hasobject and len(data) != math.prod(shape):
             raise pickle.UnpicklingError("an array's shape does not fit its items")

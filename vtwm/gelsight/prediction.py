@@ -23,7 +23,7 @@ def predict(estimator: ForceEstimator, source: Path, rest: Path | None, fps: flo
     rest = rest or recording.rest
     familiar = rest is not None and estimator.tare(estimator.prepare(read_image(rest), rest))
     places: list[tuple[Any, ...]] = []
-    forces = []
+    forces: list[np.ndarray] = []
     for frame in recording.read(fps, without=rest):
         image = estimator.prepare(frame.image, frame.name)
         if rest is None and not forces:

@@ -12,6 +12,7 @@ from vtwm.episodes import clock
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import Store, writing
 from vtwm.episodes.tables import key, read_table
+from vtwm.episodes.tagging import unified
 from vtwm.episodes.video import (
     IMAGE_SUFFIXES,
     VIDEO_SUFFIXES,
@@ -133,7 +134,7 @@ def _tags(source: Path, names: list[str]) -> dict[str, dict[str, str]]:
                     f"{table.path}, line {table.lines[row]}: there is no press {name!r}; one is {names[0]!r}"
                 )
             tags[name] |= {tag: cells[row] for tag, cells in columns.items() if cells[row]}
-    return tags
+    return unified(tags)
 
 
 def _read(

@@ -9,7 +9,7 @@ from vtwm.calibration import Calibration
 from vtwm.gelsight import envelope
 from vtwm.gelsight.presses import AXES
 from vtwm.report import gelsight_figures
-from vtwm.report.results import Results, Table, show
+from vtwm.report.results import Cell, Results, Table, show
 from vtwm.stats.bootstrap import Interval
 
 Records = dict[str, np.ndarray]
@@ -39,7 +39,7 @@ def _keep(results: Results, name: str, interval: Interval) -> str:
 
 
 def _errors(results: Results, tests: dict[str, Records], source: str) -> None:
-    rows = []
+    rows: list[list[Cell]] = []
     for split, record in tests.items():
         error = np.abs(record["force"] - record["true_force"])
         axes = AXES[error.shape[1]]

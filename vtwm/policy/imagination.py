@@ -99,16 +99,10 @@ class RememberingNetwork(ResidualNetwork):
         self.memory = nn.Linear(5, width, bias=False)
         nn.init.zeros_(self.memory.weight)
 
-    def encode(
-        self, history: History, seeing: Tensor | None = None, mirrored: Tensor | None = None
-    ) -> Tensor:
+    def recalled(self, history: History) -> Tensor:
         assert isinstance(history, Remembered) and history.friction is not None
         force = history.force[:, -1]
         needed = (force[:, task.SHEARS_UP].mean(1).clamp(min=0.02) / history.friction).log()
         reserve = force[:, task.NORMALS].mean(1).clamp(min=0.02).log() - needed
         cues = [history.friction.log(), needed, *(torch.tanh(gain * reserve) for gain in (3, 12, 40))]
-        first, *rest = self.encoder
-        hidden = first(self.features(history, seeing, mirrored)) + self.memory(3 * torch.stack(cues, dim=1))
-        for layer in rest:
-            hidden = layer(hidden)
-        return hidden
+        return self.memory(3 * torch.stack(cues, dim=1))

@@ -102,7 +102,7 @@ def _violations(evaluation: Evaluation) -> Table:
     return Table("Episodes by the phase of their first violation", ["controller", "episodes", *PHASES], rows)
 
 
-def colour(index: int) -> tuple[float, ...]:
+def colour(index: int) -> tuple[float, float, float, float]:
     """A controller's colour, the same in every figure and video."""
     return colormaps["tab20"](2 * index % 20 + index // 10 % 2)
 

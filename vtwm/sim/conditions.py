@@ -93,7 +93,8 @@ class Condition:
         tags = {
             name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()
         }
-        return tags | asdict(tags.pop("hand"))
+        del tags["hand"]
+        return tags | asdict(self.hand)
 
     @classmethod
     def from_tags(cls, tags: Mapping[str, Any]) -> "Condition":
@@ -121,7 +122,7 @@ def _grid(
 ) -> dict[str, Any]:
     box = _pick(rng, boxes)
     cap = _pick(rng, (3.0, 6.0, 12.0, 20.0) if version == 1 else (6.0, 12.0, 20.0))
-    mass, friction = _pick(rng, [pair for pair in product(*physics) if version == 1 or feasible(*pair, cap)])
+    mass, friction = _pick(rng, [(m, f) for m, f in product(*physics) if version == 1 or feasible(m, f, cap)])
     return {"box": box, "size": BOXES[box], "mass": mass, "friction": friction, "cap": cap}
 
 

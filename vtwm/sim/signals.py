@@ -15,12 +15,12 @@ def targets(condition: Condition, states: State) -> dict[str, np.ndarray]:
     hand, centre = states.proprio[:, :3], states.object_pose[:, :3]
     height = centre[:, 2] - condition.start[2]
     contact = states.force[:, task.NORMALS] > 0
-    slip, dropped = slip_and_drop(height, hand[:, 2], contact.any(axis=1))
+    slip, dropped = slip_and_drop(height, hand[:, 2], contact.max(axis=1))
     return {
         "height": height[:, None],
         "support": states.table_force > SUPPORT_FORCE,
         "contact": contact,
-        "reward": native_reward(hand, centre, contact.all(axis=1))[:, None],
+        "reward": native_reward(hand, centre, contact.min(axis=1))[:, None],
         "slip": slip[:, None],
         "dropped": dropped[:, None],
     }

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from vtwm.control import task
-from vtwm.episodes.tables import read_table
+from vtwm.episodes.tables import label, read_table
 from vtwm.errors import InputError
 
 MAX_ERROR = 1000.0
@@ -68,7 +68,7 @@ class TouchErrors:
             # Whole trajectories, end to end, keep the errors' bias and their correlation in time.
             pieces: list[np.ndarray] = []
             while sum(map(len, pieces)) < task.STEPS:
-                pieces.append(self.runs[rng.integers(len(self.runs))])
+                pieces.append(self.runs[int(rng.integers(len(self.runs)))])
             offsets[:, channel] += np.concatenate(pieces)[: task.STEPS]
         return offsets
 
@@ -84,7 +84,7 @@ def read_error_runs(path: Path) -> list[np.ndarray]:
         table.lines, table.text("trajectory"), table.numbers("frame"), table.numbers("error"), strict=True
     )
     for line, trajectory, frame, error in rows:
-        run = runs.setdefault(trajectory, {})
+        run = runs.setdefault(label(trajectory), {})
         if not trajectory:
             raise InputError(f"{path}, line {line}: the trajectory is empty")
         if trajectory.casefold() in SUMMARIES:

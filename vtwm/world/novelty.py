@@ -42,12 +42,12 @@ class Novelty(nn.Module):
             step = rng.integers(len(force))
             rows.append(np.concatenate([force[step], episodes[index].get("proprio", force[:, :0])[step]]))
         sample = torch.from_numpy(np.stack(rows)).to(self.references.device)
-        self.references.copy_(self._states(*sample.tensor_split([force.shape[1]], dim=1), statistics))
+        channels = force.shape[1]
+        self.references.copy_(self._states(sample[:, :channels], sample[:, channels:], statistics))
 
     def forward(self, history: History, statistics: Statistics) -> Tensor:
         """(B,)"""
         states = self._states(history.force, history.proprio, statistics)
         with torch.autocast(states.device.type, enabled=False):
-            return torch.stack([torch.cdist(lag, self.references).amin(1) for lag in states.unbind(1)]).amin(
-                0
-            )
+            nearest = [torch.cdist(lag, self.references).amin(1) for lag in states.unbind(1)]
+        return torch.stack(nearest).amin(0)

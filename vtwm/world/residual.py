@@ -99,7 +99,12 @@ class ResidualNetwork(Network):
     def encode(
         self, history: History, seeing: Tensor | None = None, mirrored: Tensor | None = None
     ) -> Tensor:
-        return self.encoder(self.features(history, seeing, mirrored))
+        hidden = self.encoder[0](self.features(history, seeing, mirrored)) + self.recalled(history)
+        return self.encoder[1:](hidden)
+
+    def recalled(self, history: History) -> Tensor | float:
+        """What a subclass knows from before the history, as an addition to the first layer."""
+        return 0.0
 
     def features(self, history: History, seeing: Tensor | None, mirrored: Tensor | None) -> Tensor:
         """Training marks the samples (B,) that keep their camera, and those that it mirrored.
@@ -133,19 +138,8 @@ class ResidualNetwork(Network):
     def unroll(self, latent: Tensor, history: History, actions: Tensor) -> Prediction:
         states, _ = self.dynamics(self._actions(actions), latent[None].contiguous())
         outputs = self.head(states).float().split(self.outputs, dim=-1)
-        (
-            change,
-            overshoot,
-            peak_scale,
-            height,
-            height_scale,
-            support,
-            contact,
-            reward,
-            motion,
-            slip,
-            dropped,
-        ) = outputs
+        change, overshoot, peak_scale, height, height_scale, *others = outputs
+        support, contact, reward, motion, slip, dropped = others
         statistics, unit = self.statistics, self.unit
         now = history.force[:, -1:] * self.touch
         force = now + 0.075 * unit * stretch(change).cumsum(1)
@@ -158,8 +152,8 @@ class ResidualNetwork(Network):
         peak_scale = 0.025 + 0.09 * peak_scale.clamp(max=5).exp()
         if not self.training:
             # One score covers a whole episode, so the rare surprise in a firm grip would set the margin
-            # everywhere. A floor that grows with the grip, and a flatter profile, keep it from that.
-            peak_scale = (peak_scale + 0.08 * (peak.clamp(min=0) / unit).sqrt()) ** 0.75
+            # everywhere. A floor that grows with the grip keeps it from that.
+            peak_scale = peak_scale + 0.1 * (peak.detach().relu() / unit).sqrt()
         return Prediction(
             force=force,
             peak=peak,
