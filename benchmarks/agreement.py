@@ -12,10 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-from vtwm.control import named, task
+from vtwm.control import task
 from vtwm.control.metrics import outcome
 from vtwm.episodes.robomimic import import_robomimic
 from vtwm.episodes.schema import Episode
+from vtwm.experiments import named
 from vtwm.report.results import Table
 from vtwm.sim.conditions import PAPER_DOMAINS, Condition, conditions
 from vtwm.sim.runner import run

@@ -8,8 +8,8 @@ import argparse
 import tempfile
 import time
 
+from vtwm.experiments.collection import Recipe, collect
 from vtwm.sim.base import usable_cores
-from vtwm.sim.collection import Recipe, collect
 from vtwm.sim.simulators import SIMULATORS
 
 

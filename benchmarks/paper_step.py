@@ -24,8 +24,8 @@ from torch.utils.data import DataLoader, Dataset
 from vtwm.datamodules.batches import Batches
 from vtwm.datamodules.windows import WindowCutter
 from vtwm.episodes.store import Store
+from vtwm.experiments.collection import Recipe, collect
 from vtwm.report.results import Table
-from vtwm.sim.collection import Recipe, collect
 from vtwm.world.module import WorldModel
 from vtwm.world.paper import HISTORY
 from vtwm.world.types import HORIZON

@@ -11,9 +11,9 @@ from itertools import product
 
 import numpy as np
 
-from vtwm.control import named
 from vtwm.control.metrics import outcome
 from vtwm.control.tuned import TunedFeedback
+from vtwm.experiments import named
 from vtwm.sim.builtin import Builtin
 from vtwm.sim.conditions import PAPER_DOMAINS, Condition, conditions
 from vtwm.sim.runner import traces

@@ -91,7 +91,7 @@ class Rehearsal(Callback):
         columns = [name.removeprefix("executed/").replace("/", " ") for name in scores[final]]
         rows: list[list[Cell]] = [[name, *score.values()] for name, score in scores.items()]
         results.tables["executed"] = Table(title, ["", *columns], rows)
-        results.metrics |= scores[final]
+        results.metrics |= scores[final] | {"executed/episodes": len(self.conditions)}
 
 
 class Rounds(Rehearsal):

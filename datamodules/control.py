@@ -105,7 +105,8 @@ class ControlDataModule(EpisodeDataModule):
             shares[self.store] = self.recorded_share if shares else 1.0
         for store in shares:
             if store not in self._training:
-                self._training[store] = self.batches("train", training=True, store=store)
+                executed = None if store is self.store else store
+                self._training[store] = self.batches("train", training=True, store=executed)
         return {self._training[store]: share for store, share in shares.items()}
 
     def train_dataloader(self) -> Updates:

@@ -7,9 +7,9 @@ from helpers import refusal, vtwm
 from vtwm.control.metrics import outcome
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
+from vtwm.experiments.collection import Recipe, collect, collect_in_shards
 from vtwm.sim import collection
 from vtwm.sim.base import SimulatorError
-from vtwm.sim.collection import Recipe, collect, collect_in_shards
 
 SMALL = ("--episodes", 9, "--no-camera")
 RECIPE = Recipe(episodes=9, camera=False)

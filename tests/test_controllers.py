@@ -7,13 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vtwm.control import named, task
+from vtwm.control import task
 from vtwm.control.base import Observation
 from vtwm.control.metrics import outcome
 from vtwm.control.scripted import Feedback, Script
 from vtwm.control.tuned import Reflex
 from vtwm.episodes.schema import Episode
 from vtwm.errors import InputError
+from vtwm.experiments import named
 from vtwm.sim.conditions import BOXES, PAPER_DOMAINS, Condition, conditions
 from vtwm.sim.runner import run
 

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -33,30 +34,34 @@ def workplace(tmp_path, monkeypatch, lift_store, lift_world, grip_run):
         shutil.copytree(source, name)
     for kind in ("wm", "policy"):
         Path("runs", kind, "latest").symlink_to("first")
-    Path("mine.yaml").write_text("model: {weight_decay: 0.1}")
-    for index, name in enumerate(["mug_1", "egg_1", "egg_2", "cup_1", "cup_2"]):
-        write_video(Path(f"presses/{name}.avi"), 5 + index, fps=30)
-        write_csv(Path(f"presses/{name}_forces.csv"), {"fn": np.arange(5 + index) / 3})
+    names = product(["presses", "new-sensor"], ["mug_1", "egg_1", "egg_2", "cup_1", "cup_2"])
+    for frames, (folder, name) in enumerate(names, 5):
+        write_video(Path(folder, f"{name}.avi"), frames, fps=30)
+        write_csv(Path(folder, f"{name}_forces.csv"), {"fn": np.arange(frames) / 3})
 
 
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if p.name not in OWN_TESTS and blocks(p)], ids=lambda p: p.name
 )
-def test_a_pages_commands_and_programs_run(page, workplace, undrawn):
+def test_a_pages_commands_and_programs_run(page, workplace, undrawn, capsys):
     for language, code in blocks(page):
         if language == "python":
             exec(code, {})
             continue
         for line in code.splitlines():
-            words = shlex.split(line.partition(" > ")[0], comments=True)
+            command, _, redirected = line.partition(" > ")
+            words = shlex.split(command, comments=True)
             if words[:1] == ["make"]:
                 makefiles = (ROOT / "Makefile").read_text() + (ROOT / "robosuite.mk").read_text()
                 assert f"\n{words[1]}:" in makefiles
             elif words[:1] == ["vtwm"] and not UNAVAILABLE.search(line):
+                capsys.readouterr()
                 try:
                     run_small(words[1:])
                 except SystemExit as stop:  # --help and --print_config
                     assert not stop.code
+                if redirected:
+                    Path(redirected.split()[0]).write_text(capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

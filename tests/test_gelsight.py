@@ -252,7 +252,7 @@ def test_a_few_presses_recalibrate_a_model_for_a_stiffer_gel_under_other_lights(
 
     data = write_store(tmp_path / "data", {"train": [on_new_sensor(f"sphere_{i}") for i in range(20)]}, [2])
     before = contents(run)
-    vtwm("gelsight", "recalibrate", run, data, "--out", tmp_path / "new", "--trainer.max_epochs=4", *QUIET)
+    vtwm("gelsight", "recalibrate", run, data, "--out", tmp_path / "new", *QUIET)
     assert contents(run) == before
     old, new, fresh = load(run), load(tmp_path / "new"), [on_new_sensor(f"sphere_{i}") for i in range(20, 30)]
     was, now = (
@@ -287,4 +287,12 @@ def test_the_wrong_data_or_settings_are_named(run, toy_store, tmp_path, capsys):
         assert cause in refusal(capsys, "gelsight", *command, "--run_dir", folder)
     for data, cause in ((few, "at least 4"), (one_axis, "force of shape (3,)")):
         assert cause in refusal(capsys, "gelsight", "recalibrate", run, data, "--out", tmp_path / "new")
+    assert not (tmp_path / "new").exists()
+
+
+def test_recalibration_refuses_presses_that_the_model_learned_from(run, store, tmp_path, capsys):
+    again = write_store(tmp_path / "data", {"train": list(map(store.read, store.splits["train"][:13]))}, [2])
+    assert "was trained on episode" in refusal(
+        capsys, "gelsight", "recalibrate", run, again, "--out", tmp_path / "new"
+    )
     assert not (tmp_path / "new").exists()

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from helpers import SHARED, needs_shared
-from vtwm.control import named, task
+from vtwm.control import task
 from vtwm.control.metrics import outcome
 from vtwm.control.scripted import mean_normal
 from vtwm.control.tuned import TunedFeedback
+from vtwm.experiments import named
 from vtwm.sim.builtin import Builtin
 from vtwm.sim.conditions import BOXES, Condition
 from vtwm.sim.runner import run

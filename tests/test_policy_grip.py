@@ -15,10 +15,11 @@ import vtwm as package
 from helpers import refusal, vtwm
 from lifting import fit_policy, policy_command
 from vtwm.callbacks import rehearsal
-from vtwm.control import named, task
+from vtwm.control import task
 from vtwm.control.metrics import outcome
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
+from vtwm.experiments import named
 from vtwm.policy.base import PolicyController
 from vtwm.policy.grip import RESERVE, Grasp, GripPolicy, remember
 from vtwm.policy.methods import trained

@@ -10,10 +10,11 @@ import torch
 import vtwm as package
 from helpers import refusal, vtwm
 from lifting import fit_policy, fit_world, policy_command
-from vtwm.control import named, task
-from vtwm.datamodules.batches import Pack
+from vtwm.control import task
+from vtwm.datamodules.batches import Batches, Pack
 from vtwm.datamodules.windows import WindowCutter
 from vtwm.episodes.store import Store
+from vtwm.experiments import named
 from vtwm.policy.base import Reading
 from vtwm.policy.imagination import Dream, every_step
 from vtwm.policy.methods import trained
@@ -180,3 +181,20 @@ def test_recalibration_covers_a_controllers_own_episodes(lift_world, lift_store,
     vtwm("recalibrate", lift_world, lift_store)
     splits = Store(lift_store).splits
     assert f"Left out {len(splits['train']) + len(splits['valid'])} episodes" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("method", ["grip", "actor-critic", "iql"])
+def test_a_policy_learns_from_the_training_split_alone(
+    method, lift_store, lift_world, tmp_path, monkeypatch, undrawn
+):
+    drawn, iterate = set(), Batches.__iter__
+
+    def noting(batches):
+        if batches.shuffle and batches.store.root == lift_store:
+            drawn.update(batches.names)
+        return iterate(batches)
+
+    monkeypatch.setattr(Batches, "__iter__", noting)
+    options = ["--trainer.max_epochs=1", "--data.updates=2", "--rehearsal.episodes=0"]
+    fit_policy(tmp_path / "run", f"--method={method}", "--world_model", lift_world, *options)
+    assert drawn == set(Store(lift_store).splits["train"])

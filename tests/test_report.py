@@ -20,11 +20,14 @@ def page(tmp_path, *folders):
 def test_a_page_holds_its_runs_figures_and_averages_their_seeds(toy_store, toy_run, tmp_path, undrawn):
     shutil.copytree(toy_run, tmp_path / "runs" / "a")
     (tmp_path / "runs" / "latest").symlink_to("a")
+    shutil.copytree(toy_run, tmp_path / "runs" / "same seed")
+    (tmp_path / "runs" / "foreign").mkdir()
+    (tmp_path / "runs" / "foreign" / "results.json").write_text("{}")
     other = fit(toy_store, tmp_path / "runs" / "b", "--seed_everything=1")
     html = page(tmp_path, tmp_path / "runs", tmp_path / "runs" / "latest")
     ratios = [read(run)["test_id/force_ratio"] for run in (toy_run, other)]
     assert f"{np.mean(ratios):.3f} ± {np.std(ratios, ddof=1):.3f}" in html
-    assert html.count("Forecast errors on") == 2
+    assert html.count("Forecast errors on") == 3
     assert base64.b64encode((toy_run / "figures" / "forecast.png").read_bytes()).decode() in html
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', html))
     assert "Published figures, not measured here" in html and str(tmp_path) not in html

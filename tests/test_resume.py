@@ -172,4 +172,24 @@ def test_a_finished_run_trains_further_only_when_that_can_work(toy_store, toy_ru
         assert contents(run) == before
     vtwm(*further, "--trainer.max_epochs=3")
     assert torch.load(run / "checkpoints" / "last.ckpt", weights_only=True)["epoch"] == 2
-    assert load(run).calibration.model != load(toy_run).calibration.model
+    (earlier,) = (run / "earlier").iterdir()
+    assert load(run).calibration.model != load(toy_run).calibration.model == load(earlier).calibration.model
+
+
+def test_a_run_begun_from_another_continues_from_its_own_last_epoch(
+    toy_store, toy_run, tmp_path, monkeypatch, capsys
+):
+    epochs = []
+
+    def noting(model):
+        epochs.append(model.current_epoch)
+        if epochs == [2, 3]:
+            raise OSError("the disk is full")
+
+    monkeypatch.setattr("vtwm.world.module.WorldModel.on_train_epoch_start", noting)
+    plain = fit_command(toy_store, "--run_dir", tmp_path / "run", "--trainer.max_epochs=4")
+    warm = [*plain, "--ckpt_path", toy_run / "checkpoints" / "last.ckpt"]
+    assert "disk is full" in refusal(capsys, *warm)
+    assert "unfinished run with ckpt_path" in refusal(capsys, *plain)
+    vtwm(*warm)
+    assert epochs == [2, 3, 3]

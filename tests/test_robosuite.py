@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from helpers import SHARED, refusal
-from vtwm.control import named, task
+from vtwm.control import task
 from vtwm.control.metrics import outcome
 from vtwm.errors import InputError
+from vtwm.experiments import named
 from vtwm.sim import panda
 from vtwm.sim.base import SimulatorError
 from vtwm.sim.conditions import BOXES, Condition

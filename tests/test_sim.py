@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from vtwm.control import named
 from vtwm.errors import InputError
+from vtwm.experiments import named
 from vtwm.sim.builtin import Builtin
 from vtwm.sim.camera import Camera
 from vtwm.sim.conditions import DOMAINS, STREAMS, Condition, condition, conditions, episode_seeds

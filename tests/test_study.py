@@ -8,7 +8,7 @@ from shrunk import run_small
 from toy_grasps import contents, read
 from vtwm import conf
 from vtwm.cli.study import finished, run_steps
-from vtwm.study import SIZES, Step, Study
+from vtwm.experiments.study import SIZES, Step, Study
 
 
 def test_every_step_and_every_shipped_preset_runs(tmp_path, undrawn, capsys):

@@ -12,9 +12,9 @@ from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
 from helpers import ROOT, refusal, vtwm
 from toy_grasps import TINY, contents, read
 from vtwm.errors import InputError
+from vtwm.experiments.sweeps import Sweep, arguments
 from vtwm.report.comparison import compare
 from vtwm.settings import flatten
-from vtwm.sweeps import Sweep, arguments
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 SHIPPED = sorted((ROOT / "conf" / "sweeps").glob("*.yaml"))

@@ -82,7 +82,7 @@ def test_later_settings_override_earlier_ones_and_the_printed_config_reads_back(
         ("--trainer.precision=64", "trainer.precision"),
         ("--trainer.strategy=ddp_spawn", "trainer.strategy"),
         ("--trainer.val_check_interval=1000", "val_check_interval"),
-        ("--trainer.limit_test_batches=0", "limit_test_batches"),
+        ("--trainer.limit_val_batches=0", "limit_val_batches"),
     ],
 )
 def test_a_bad_option_gets_a_short_message_and_leaves_no_run(
@@ -202,3 +202,8 @@ def test_a_model_learns_in_mixed_precision_and_is_calibrated_as_it_is_loaded(bli
 def test_a_name_in_a_table_is_not_a_spreadsheet_formula(tmp_path):
     Table("", ["split", "error"], [["=1+1", -0.5]]).save(tmp_path / "table.csv")
     assert (tmp_path / "table.csv").read_text().splitlines()[1] == "'=1+1,-0.5"
+
+
+def test_a_limit_on_test_batches_leaves_the_calibration_whole(toy_store, toy_run, tmp_path, undrawn):
+    run = fit(toy_store, tmp_path / "run", "--trainer.limit_test_batches=0")
+    assert read(run, "calibration") == read(toy_run, "calibration")

@@ -22,6 +22,9 @@ LOADERS = {
 }
 """For each kind of run, the module whose `load(run)` gives the object that users call."""
 
+LEARNED = ("train", "valid", "inherited")
+"""`inherited` is what the run that training began with had learned from."""
+
 M = TypeVar("M", bound=nn.Module)
 
 
@@ -36,8 +39,6 @@ class Run:
         self.statistics = self.root / "statistics.json"
         self.calibration = self.root / "calibration.json"
         self.metrics = self.root / "metrics.json"
-        self.figures = self.root / "figures"
-        self.tables = self.root / "tables"
         self.best = self.root / "checkpoints" / "best.ckpt"
         self.last = self.root / "checkpoints" / "last.ckpt"
 
@@ -70,8 +71,22 @@ class Run:
     def finished(self) -> bool:
         return self.marker.is_file() and self._state()["finished"]
 
-    def mark(self, kind: str, finished: bool) -> None:
-        write_json(self.marker, {"format": FORMAT, "version": VERSION, "kind": kind, "finished": finished})
+    @property
+    def start(self) -> str | None:
+        """Of an unfinished run, the other run's checkpoint that it began from."""
+        return self._state().get("start")
+
+    def mark(self, kind: str, finished: bool, start: str | None = None) -> None:
+        state = {"format": FORMAT, "version": VERSION, "kind": kind, "finished": finished}
+        write_json(self.marker, state | ({"start": start} if start else {}))
+
+    def holds(self, path: Path | str | None) -> bool:
+        return path is not None and self.root.resolve() in Path(path).resolve().parents
+
+    def fingerprints(self, *splits: str) -> set[str]:
+        """Of the episodes in `splits`. By default, of all that shaped the weights, which can test nothing."""
+        saved = read_json(self.splits)
+        return {code for split in splits or LEARNED for code in saved.get(split, {}).values()}
 
     def settings(self) -> dict[str, Any]:
         """The resolved configuration that the run was trained with."""

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from vtwm.cli.episode_options import add_domains_option, add_episode_options
 from vtwm.cli.progress import progress_bar
-from vtwm.control import named, task
+from vtwm.control import task
 from vtwm.control.certificate import Limits, Record, certify
 from vtwm.control.episode_log import read_log
-from vtwm.control.evaluation import Trial, evaluate
 from vtwm.errors import InputError
+from vtwm.experiments import named
+from vtwm.experiments.evaluation import Trial, evaluate
 from vtwm.files import require_unused, staged, write_json
 from vtwm.sim.conditions import MAX_SEED, PAPER_DOMAINS
 

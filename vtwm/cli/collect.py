@@ -7,9 +7,9 @@ from pathlib import Path
 from vtwm.cli.episode_options import add_episode_options
 from vtwm.cli.jobs import add_cluster_options, run_jobs
 from vtwm.cli.progress import progress_bar
-from vtwm.control.named import NAMES
 from vtwm.errors import InputError
-from vtwm.sim.collection import SHARDS, Recipe, collect, collect_in_shards
+from vtwm.experiments.collection import SHARDS, Recipe, collect, collect_in_shards
+from vtwm.experiments.named import NAMES
 from vtwm.sim.conditions import DOMAINS
 
 DEFAULT_SHARDS = 4

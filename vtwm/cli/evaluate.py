@@ -7,9 +7,9 @@ from typing import Any
 
 from vtwm.cli.episode_options import add_domains_option, add_episode_options
 from vtwm.cli.progress import progress_bar
-from vtwm.control import named
-from vtwm.control.evaluation import Evaluation, Trial, evaluate
 from vtwm.errors import InputError
+from vtwm.experiments import named
+from vtwm.experiments.evaluation import Evaluation, Trial, evaluate
 from vtwm.files import require_unused, staged, write_json
 from vtwm.report.results import Results
 from vtwm.sim.conditions import PAPER_DOMAINS

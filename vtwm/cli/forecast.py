@@ -37,6 +37,8 @@ def main(argv: list[str]) -> None:
     print(f"Wrote {len(arrays['start'])} windows of {episodes} episodes to {args.out}.")
     if shortfall := forecaster.calibration.shortfall():
         print(shortfall)
+    elif np.isinf(arrays["peak_upper"]).any():
+        print("The bounds are infinite: these episodes have a camera, and the calibration's had none.")
     if unfamiliar := len(set(arrays["episode"][~arrays["trusted"]])):
         print(
             f"{unfamiliar} of {episodes} episodes have windows unlike the calibration data, "

@@ -4,6 +4,7 @@ from argparse import ArgumentParser
 from functools import partial
 from pathlib import Path
 
+from vtwm.calibration import check_alpha
 from vtwm.cli.training import TrainingCLI
 from vtwm.datamodules.frames import FrameDataModule
 from vtwm.episodes.store import Store
@@ -19,6 +20,10 @@ FEWEST = 4
 class GelSightCLI(TrainingCLI):
     kind = "gelsight"
 
+    def parent(self) -> Run | None:
+        start = self.model.hparams["start_from"]
+        return Run.open(start, self.kind) if start else None
+
 
 def lightning(command: str, _: ArgumentParser, argv: list[str]) -> None:
     GelSightCLI(ForceModel, FrameDataModule, [command, *argv])
@@ -30,19 +35,23 @@ def recalibrate(parser: ArgumentParser, argv: list[str]) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="the run to start from; it is not changed")
     parser.add_argument("data", type=Path, metavar="DATA", help="a store of the new sensor's presses")
     parser.add_argument("--out", required=True, metavar="RUN2", help="the new run's folder")
+    parser.add_argument("--calibration.alpha", type=float, dest="alpha", help="by default the run's")
     args, others = parser.parse_known_args(argv)
     saved, presses = Run.open(args.run, "gelsight").settings(), len(Store(args.data))
     if presses < FEWEST:
         raise InputError(f"{args.data} has {presses} presses; at least {FEWEST} are needed")
-    needed = episodes_needed(saved["calibration"]["alpha"])
-    calibration = max(needed / presses, 0.15) if presses >= needed + FEWEST else 1 / presses
+    check_alpha(alpha := saved["calibration"]["alpha"] if args.alpha is None else args.alpha)
+    needed = episodes_needed(alpha)
+    calibration = max(needed, round(0.15 * presses)) if presses >= needed + FEWEST else 1
+    judging = max(round(0.1 * (presses - calibration)), 1)
     model = saved["model"] | {"start_from": args.run.resolve(), "lr": saved["model"]["lr"] / 2}
     settings = {f"model.{name}": value for name, value in model.items()} | {
         "run_dir": args.out,
         "data.root": args.data,
-        "data.split.calibration": calibration,
-        "data.split.test": 0.1,
-        "calibration.alpha": saved["calibration"]["alpha"],
+        "data.split.calibration": calibration / presses,
+        "data.split.valid": judging / presses,
+        "data.split.test": judging / presses,
+        "calibration.alpha": alpha,
         "trainer.max_epochs": 10,
     }
     lightning("fit", parser, [*(f"--{name}={value}" for name, value in settings.items()), *others])

@@ -6,7 +6,7 @@ from pathlib import Path
 from vtwm.datamodules.splits import SplitConfig, names_of_tests, resolve_splits, select
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
-from vtwm.files import atomic, read_json, require_unused
+from vtwm.files import atomic, require_unused
 from vtwm.gelsight import prediction
 from vtwm.runs import Run
 
@@ -53,9 +53,7 @@ def errors(parser: ArgumentParser, argv: list[str]) -> None:
     else:
         splits = resolve_splits(store, config)
         names = [name for split in names_of_tests(splits) for name in splits[split]]
-    seen = {
-        fingerprint for split in ("train", "valid") for fingerprint in read_json(run.splits)[split].values()
-    }
+    seen = run.fingerprints()
     names = [name for name in names if store.entries[name].fingerprint not in seen]
     if not names:
         raise InputError("the model was trained or validated on all of these presses, so none is held out")

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -30,7 +31,12 @@ def run_jobs(commands: Sequence[list[str]], args: argparse.Namespace, logs: Path
         succeeded = []
         for number, command in enumerate(commands, 1):
             print(f"\n[{number}/{len(commands)}] vtwm {' '.join(command)}", flush=True)
-            if (status := main(command)) == 130:
+            try:
+                status = main(command)
+            except Exception:  # such as a trial that runs out of memory
+                traceback.print_exc()
+                status = 1
+            if status == 130:
                 raise KeyboardInterrupt
             succeeded.append(status == 0)
         return succeeded

@@ -33,6 +33,10 @@ class PolicyCLI(TrainingCLI):
         options = self.config[self.subcommand]
         self.world = self.start = None
         if self.subcommand == "fit":
+            if options.adapt and options.world_model:
+                raise InputError("--adapt continues in that policy's own model, so leave out --world_model")
+            for option in ("adapt", "world_model"):  # `latest` will mean another run later
+                options[option] = options[option] and str(Path(options[option]).resolve())
             if options.adapt:
                 self.start = trained(run := Run.open(options.adapt, "policy"))
                 if not isinstance(self.start, GripLearner) or options.method != "grip":
@@ -51,7 +55,10 @@ class PolicyCLI(TrainingCLI):
                 )
             if options.data.root is None:
                 recorded = run.settings()["data"]
-                options.data.root, options.data.split = recorded["root"], recorded["split"]
+                options.data.root, options.data.split = (
+                    recorded["root"],
+                    options.data.split or recorded["split"],
+                )
                 if not Path(recorded["root"]).exists():
                     raise InputError(
                         f"{run.root} was trained on {recorded['root']}, which is gone; give --data.root"

@@ -6,10 +6,11 @@ import tempfile
 from pathlib import Path
 
 from vtwm.cli.episode_options import add_domains_option, add_episode_options
-from vtwm.control import named, task
+from vtwm.control import task
 from vtwm.episodes.store import MANIFEST, Store
 from vtwm.errors import InputError
-from vtwm.files import read_json, require_unused, staged
+from vtwm.experiments import named
+from vtwm.files import read_json, require_unused, staged, write_json
 from vtwm.report.results import Cell, Results, Table
 from vtwm.sim.conditions import conditions
 from vtwm.sim.recording import record
@@ -26,7 +27,7 @@ def main(argv: list[str]) -> None:
     chosen = [
         each
         for domain in args.domain or ["id"]
-        for each in conditions(domain, args.episodes, "evaluation", args.seed)
+        for each in conditions(domain, args.episodes, "recalibration", args.seed)
     ]
     stores = {name: Store(name) for name in args.sources if (Path(name) / MANIFEST).is_file()}
     controllers = {name: named.controller(name, args.budget) for name in args.sources if name not in stores}
@@ -36,8 +37,7 @@ def main(argv: list[str]) -> None:
     from vtwm.world.recalibration import SPLITS, recalibrate
 
     run = Run.open(args.run, "wm")
-    forecaster, splits = run.load(), read_json(run.splits)
-    learned = {*splits["train"].values(), *splits["valid"].values()}
+    forecaster, used = run.load(), run.fingerprints() | run.fingerprints("calibration")
     results = Results()
     rows: list[list[Cell]] = []
     for name in dict.fromkeys(args.sources):
@@ -50,14 +50,14 @@ def main(argv: list[str]) -> None:
                     )
             entries = stores[name].entries
             fresh = {
-                entry.fingerprint: each for each, entry in entries.items() if entry.fingerprint not in learned
+                entry.fingerprint: each for each, entry in entries.items() if entry.fingerprint not in used
             }
             if not fresh:
-                raise InputError(f"{args.run} was trained or chosen on every episode of {name}")
+                raise InputError(f"{args.run} has used every episode of {name}; give others, or a new --seed")
             calibration, found = recalibrate(forecaster, stores[name], list(fresh.values()))
         if len(fresh) < len(entries):
             results.notes.append(
-                f"Left out {len(entries) - len(fresh)} episodes of {name}: copies, or used in training."
+                f"Left out {len(entries) - len(fresh)} episodes of {name}: copies, or used by the run."
             )
         rows.append([name, *found.values()])
         results.metrics |= {f"{name}/{measure}": value for measure, value in found.items()}
@@ -74,8 +74,10 @@ def main(argv: list[str]) -> None:
         with staged(args.out) as folder:
             copy = Run(folder)
             copy.best.parent.mkdir()
-            for file in ("best", "config", "splits", "statistics"):
+            for file in ("best", "config", "statistics"):
                 shutil.copyfile(getattr(run, file), getattr(copy, file))
+            episodes = {name: fingerprint for fingerprint, name in fresh.items()}
+            write_json(copy.splits, read_json(run.splits) | {"calibration": episodes})
             calibration.save(copy.calibration)
             results.save(folder)
             copy.mark("wm", finished=True)

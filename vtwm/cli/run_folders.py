@@ -12,28 +12,34 @@ from typing import Any
 import yaml
 
 from vtwm.errors import InputError
-from vtwm.files import PARTIAL, atomic, exclusive, read_json, require_unused, write_bytes, write_json
+from vtwm.files import PARTIAL, atomic, exclusive, read_json, require_unused, staged, write_bytes, write_json
 from vtwm.runs import Run
 from vtwm.settings import essential
 
 RUNS = Path("runs")
 
 
-def _extends(run: Run, config: dict[str, Any]) -> bool:
-    """Naming one of a run's own checkpoints asks to train it further, perhaps with other settings."""
-    return bool(config["ckpt_path"]) and run.root.resolve() in Path(config["ckpt_path"]).resolve().parents
+def _new_name() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+
+
+def _start(run: Run, config: dict[str, Any]) -> str | None:
+    path = config["ckpt_path"]
+    return str(Path(path).resolve()) if path and not run.holds(path) else None
 
 
 def _obstacle(run: Run, kind: str, config: dict[str, Any], splits: dict[str, Any]) -> str | None:
     """Why `run` cannot be continued with these settings and episodes, if it cannot."""
     if run.kind != kind:
         return f"holds a {run.kind} run"
-    if not _extends(run, config):
+    # Naming one of a run's own checkpoints asks to train it further, perhaps with other settings.
+    if not run.holds(config["ckpt_path"]):
         if run.finished:
             return "holds a finished run"
         if not run.splits.exists():  # killed while it was being set up
             return None
-        saved, given = essential(run.settings()), essential(config)
+        saved = essential(run.settings()) | {"ckpt_path": run.start}
+        given = essential(config) | {"ckpt_path": _start(run, config)}
         for key in sorted(saved.keys() | given.keys()):
             if saved.get(key) != given.get(key):
                 return f"holds an unfinished run with {key}={saved.get(key)}, not {given.get(key)}"
@@ -49,7 +55,7 @@ def _choose(kind: str, config: dict[str, Any], splits: dict[str, Any], locks: Ex
                     locks.enter_context(exclusive(run.root))
                     print(f"Continuing the interrupted run {run.root}.")
                     return run
-    run = Run(config["run_dir"] or RUNS / kind / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
+    run = Run(config["run_dir"] or RUNS / kind / _new_name())
     if not run.marker.is_file():
         require_unused(run.root)
     locks.enter_context(exclusive(run.root))
@@ -69,17 +75,25 @@ def _discard(run: Run) -> None:
         run.root.rmdir()
 
 
+def _keep_copy(run: Run) -> Run:
+    """Training a finished run further replaces its results, so they first become a run of their own."""
+    with staged(copy := run.root / "earlier" / _new_name()) as folder:
+        left_out = shutil.ignore_patterns("earlier", "wandb", "episodes", ".*")
+        shutil.copytree(run.root, folder, ignore=left_out, dirs_exist_ok=True)
+    return Run(copy)
+
+
 @contextmanager
 def claim(kind: str, config: dict[str, Any], splits: dict[str, Any]) -> Iterator[Run]:
     """Hold a run folder while the block trains in it, then mark the run finished."""
     with ExitStack() as locks:
         run = _choose(kind, config, splits, locks)
         new = not run.marker.exists()
-        earlier = (run.best.read_bytes(), run.config.read_bytes()) if run.finished else None
+        earlier = _keep_copy(run) if run.finished else None
         for leftover in list(run.root.rglob(f"{PARTIAL}*")):
             leftover.unlink()
         try:
-            run.mark(kind, finished=False)
+            run.mark(kind, finished=False, start=_start(run, config))
             saved = config | {"run_dir": None, "ckpt_path": None}  # so that `--config` on it starts anew
             write_bytes(run.config, yaml.safe_dump(saved, sort_keys=False).encode())
             write_json(run.splits, splits)
@@ -87,11 +101,11 @@ def claim(kind: str, config: dict[str, Any], splits: dict[str, Any]) -> Iterator
         except (InputError, OSError):
             if new and not run.last.exists():
                 _discard(run)
-            elif (
-                earlier and earlier[0] == run.best.read_bytes()
-            ):  # a failed extension: the results still hold
+            elif earlier and earlier.best.read_bytes() == run.best.read_bytes():
+                # A failed extension: the results still hold.
+                write_bytes(run.config, earlier.config.read_bytes())
                 run.mark(kind, finished=True)
-                write_bytes(run.config, earlier[1])
+                shutil.rmtree(earlier.root)
             raise
         run.mark(kind, finished=True)
     # A sweep's trials include deliberately poor models, which must not become the latest.

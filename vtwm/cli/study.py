@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -11,13 +12,13 @@ from pathlib import Path
 
 from vtwm.episodes.store import MANIFEST, Store
 from vtwm.errors import InputError
+from vtwm.experiments.study import SIZES, Step, Study
 from vtwm.files import exclusive, is_occupied, read_json, require_unused, write_json
 from vtwm.report.page import write_page
 from vtwm.report.results import CONTENTS
 from vtwm.runs import Run
 from vtwm.sim.base import usable_cores
 from vtwm.sim.simulators import SIMULATORS
-from vtwm.study import SIZES, Step, Study
 
 MAX_SEEDS = 30
 
@@ -67,6 +68,7 @@ def run_steps(steps: Sequence[Step], jobs: int, root: Path) -> list[Step]:
     # These models are small, so a core for each step beats all cores for one.
     environment = os.environ | {"OMP_NUM_THREADS": str(max(usable_cores() // jobs, 1))}
     running: dict[subprocess.Popen[bytes], tuple[Step, float]] = {}
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the steps stop too
     try:
         while True:
             unmade = [*waiting, *failed, *(step for step, _ in running.values())]
@@ -92,6 +94,7 @@ def run_steps(steps: Sequence[Step], jobs: int, root: Path) -> list[Step]:
                     f"[{(done := done + 1)}/{len(steps)}] {step.out.relative_to(root)}: {verdict}", flush=True
                 )
     finally:
+        signal.signal(signal.SIGTERM, earlier)
         for process in running:
             process.terminate()
             process.wait()

@@ -8,10 +8,10 @@ from pathlib import Path
 from vtwm import conf
 from vtwm.cli.jobs import add_cluster_options, run_jobs
 from vtwm.errors import InputError
+from vtwm.experiments.sweeps import SEED, Sweep, Trial, arguments
 from vtwm.files import exclusive, read_json, require_unused, write_json
 from vtwm.report.comparison import compare
 from vtwm.runs import Run
-from vtwm.sweeps import SEED, Sweep, Trial, arguments
 
 
 def main(argv: list[str]) -> None:

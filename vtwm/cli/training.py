@@ -31,7 +31,7 @@ from vtwm.callbacks.wandb_media import WandbMedia
 from vtwm.cli.run_folders import claim
 from vtwm.episodes.schema import Layout
 from vtwm.errors import InputError
-from vtwm.files import read_json, read_yaml, write_json
+from vtwm.files import read_yaml, write_json
 from vtwm.report.results import Results, Table
 from vtwm.report.tracking import Tracking, tracked
 from vtwm.runs import Run, load_weights, read_checkpoint
@@ -184,19 +184,24 @@ class TrainingCLI(LightningCLI):
             )
         except Exception as error:
             raise InputError(f"trainer: {error}") from None
+        self.trainer.limit_test_batches = 1.0  # a bound from parts of episodes would not hold for whole ones
         self._check_trainer(str(given["strategy"]))
 
     def callbacks(self, run: Run) -> list[Callback]:
         """A command's own, for fitting or testing a run."""
         return []
 
+    def parent(self) -> Run | None:
+        """The run whose weights a calibrated model begins with."""
+        return None
+
     def _check_trainer(self, strategy: str) -> None:
         """Refuse the trainer settings under which a run could not be calibrated and saved."""
         trainer = self.trainer
         if trainer.precision not in ("32-true", "bf16-mixed", "16-mixed"):
             raise InputError("trainer.precision must be 32, bf16-mixed or 16-mixed")
-        if not trainer.limit_val_batches or not trainer.limit_test_batches:
-            raise InputError("trainer.limit_val_batches and trainer.limit_test_batches must not be 0")
+        if not trainer.limit_val_batches:
+            raise InputError("trainer.limit_val_batches must not be 0")
         if re.search("spawn|fork|notebook", strategy):
             raise InputError("trainer.strategy must be ddp, whose first process keeps the results")
         # Lightning starts the other processes by repeating this one's command line.
@@ -215,7 +220,7 @@ class TrainingCLI(LightningCLI):
                 enable_checkpointing=True,
                 default_root_dir=run.root,  # where SLURM's requeueing looks for a checkpoint
             )
-            resume = start or (run.last if run.last.exists() else None)
+            resume = run.last if run.last.exists() and not run.holds(start) else start
             self.trainer.fit(self.model, self.datamodule, ckpt_path=resume)
             if not self.trainer.strategy.broadcast(run.best.exists()):  # stopped before any validation
                 self.trainer.save_checkpoint(run.best)
@@ -242,8 +247,12 @@ class TrainingCLI(LightningCLI):
                 raise InputError("processes that a cluster starts together need --run_dir")
             yield Run(root), [CSVLogger(root, name="curves", version=0)]
             return
+        splits = self._splits()
+        if parent := self.parent():
+            self._require_unseen(parent)
+            splits["inherited"] = {code: code for code in sorted(parent.fingerprints())}
         with (
-            claim(self.kind, self.settings, self._splits()) as run,
+            claim(self.kind, self.settings, splits) as run,
             tracked(run.root, self.kind, self.settings, self._tracking()) as experiment,
         ):
             os.environ[SHARED_RUN] = str(run.root)
@@ -271,15 +280,17 @@ class TrainingCLI(LightningCLI):
         run = Run.open(self.settings["run_dir"], self.kind)
         self.model = run.module(type(self.model), self.settings["ckpt_path"])
         self.model.check_layout(self.datamodule.layout, self.datamodule.store.root)
-        trained = set(read_json(run.splits)["train"].values())
-        for split, fingerprints in self._splits().items():
-            if split != "train" and (
-                seen := [name for name in fingerprints if fingerprints[name] in trained]
-            ):
+        self._require_unseen(run)
+        self._build_trainer(self.callbacks(run), logger=False, enable_checkpointing=False)
+
+    def _require_unseen(self, run: Run) -> None:
+        """Refuse splits that would judge a model by episodes that it learned from in `run`."""
+        for split, episodes in self._splits().items():
+            learned = run.fingerprints("train") if split == "valid" else run.fingerprints()
+            if split != "train" and (seen := [name for name in episodes if episodes[name] in learned]):
                 raise InputError(
                     f"{run.root} was trained on episode {seen[0]}, which is now in split {split}"
                 )
-        self._build_trainer(self.callbacks(run), logger=False, enable_checkpointing=False)
 
     def validate(self) -> None:
         self._restore()

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from vtwm.control.comparison import POOLED, Estimates, averages, differences
-from vtwm.control.evaluation import Evaluation
 from vtwm.control.metrics import PHASES
+from vtwm.experiments.comparison import POOLED, Estimates, averages, differences
+from vtwm.experiments.evaluation import Evaluation
 from vtwm.report.results import Cell, Results, Table
 from vtwm.stats.bootstrap import Interval
 

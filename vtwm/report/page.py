@@ -20,6 +20,8 @@ from vtwm.settings import essential
 HERE = Path(__file__).parent
 MAX_BYTES = 2**29
 """Of figures and videos in a page. Browsers fail on much more."""
+SEEDED = ("seed_everything", "world_model", "model.world.digest", "model.world.margins")
+"""Settings that differ among the seeds of one method: a policy's may each have their own world model."""
 
 
 @dataclass
@@ -67,22 +69,32 @@ def write_page(folders: Sequence[Path], out: Path, title: str) -> int:
 
 def _results(folder: Path) -> Iterator[Path]:
     """The outermost folders that hold results: a sweep stands for its trials."""
-    for parent, inner, files in os.walk(folder.resolve()):
+    for parent, inner, files in os.walk(top := folder.resolve()):
         inner[:] = sorted(name for name in inner if not name.startswith("."))
-        if (run := Run(parent)).marker.name in files and not run.finished:
-            print(f"Left out {parent}, which is unfinished.")
-            inner.clear()
-        elif CONTENTS in files:
-            inner.clear()
-            yield Path(parent)
+        try:
+            if Run(parent).marker.name in files:
+                inner.clear()
+                Run.open(parent)
+            if CONTENTS in files:
+                _contents(Path(parent))
+                inner.clear()
+                yield Path(parent)
+        except InputError as error:
+            if Path(parent) == top:
+                raise
+            print(f"Left out: {error}")
+
+
+def _contents(folder: Path) -> tuple[list[Table], list[str]]:
+    contents = read_json(folder / CONTENTS)
+    try:
+        return [Table(**table) for table in contents["tables"]], list(contents["notes"])
+    except (KeyError, TypeError):
+        raise InputError(f"{folder / CONTENTS} was not written by vtwm") from None
 
 
 def _section(folder: Path, name: str) -> Section:
-    contents = read_json(folder / CONTENTS)
-    try:
-        section = Section(name, [Table(**table) for table in contents["tables"]], list(contents["notes"]))
-    except (KeyError, TypeError):
-        raise InputError(f"{folder / CONTENTS} was not written by vtwm") from None
+    section = Section(name, *_contents(folder))
     # Only the folder's own files: a link in a stranger's run must not copy another file into the page.
     section.figures, section.videos = (
         [path for path in sorted(folder.glob(pattern)) if path.resolve() == path]
@@ -95,25 +107,21 @@ def _section(folder: Path, name: str) -> Section:
 
 def _summary(runs: dict[Path, Section]) -> list[Table]:
     """A table for each kind of run and store, with a row for the runs that differ only in their seed."""
-    groups: dict[tuple[str, str], dict[str, list[Path]]] = {}
+    groups: dict[tuple[str, str], dict[str, dict[object, Path]]] = {}
     for folder, section in runs.items():
-        # A policy's seeds may each have a world model of their own.
-        seeded = ("seed_everything", "world_model", "model.world.digest", "model.world.margins")
-        settings = {key: value for key, value in section.settings.items() if not key.startswith(seeded)}
-        place = Run(folder).kind, str(settings.get("data.root"))
-        groups.setdefault(place, {}).setdefault(json.dumps(settings, sort_keys=True, default=str), []).append(
-            folder
-        )
+        if not any(name.startswith("valid/") for name in read_json(Run(folder).metrics)):
+            continue  # a recalibrated copy
+        shared = {key: value for key, value in section.settings.items() if not key.startswith(SEEDED)}
+        table = groups.setdefault((Run(folder).kind, str(shared.get("data.root"))), {})
+        # A repeat of a seed is no further evidence.
+        row = table.setdefault(json.dumps(shared, sort_keys=True, default=str), {})
+        row.setdefault(section.settings.get("seed_everything"), folder)
     tables = []
     for (kind, store), members in groups.items():
-        rows = {
-            _shared([runs[folder].name for folder in folders]): [read_json(Run(f).metrics) for f in folders]
-            for folders in members.values()
-        }
-        title = f"`vtwm {kind}` on {'/'.join(Path(store).parts[-2:])}: mean ± standard deviation over seeds"
+        rows = {}
+        for first, *others in (row.values() for row in members.values()):
+            name = runs[first].name + f" and {len(others)} more" * bool(others)
+            rows[name] = [read_json(Run(folder).metrics) for folder in (first, *others)]
+        title = f"vtwm {kind} on {'/'.join(Path(store).parts[-2:])}: mean ± standard deviation over seeds"
         tables.append(compare(title, rows).tables["comparison"])
     return tables
-
-
-def _shared(names: list[str]) -> str:
-    return names[0] + (f" and {len(names) - 1} more" if names[1:] else "")

@@ -11,8 +11,8 @@ from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont
 
 from vtwm.control import task
-from vtwm.control.evaluation import Trial
 from vtwm.control.metrics import outcome
+from vtwm.experiments.evaluation import Trial
 from vtwm.files import atomic
 from vtwm.report.controllers import colour, label
 from vtwm.sim.camera import Camera

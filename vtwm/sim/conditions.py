@@ -174,7 +174,7 @@ DOMAINS: dict[str, Callable[[np.random.Generator], dict[str, Any]]] = {
 """Add new domains at the end: a domain's place is part of its seeds."""
 PAPER_DOMAINS = ("id", "geometry", "physics", "combined")
 
-STREAMS = ("train", "valid", "calibration", "test", "tuning", "evaluation", "certification")
+STREAMS = ("train", "valid", "calibration", "test", "tuning", "evaluation", "certification", "recalibration")
 """The uses of episodes. The first four are a collection's splits."""
 MAX_EPISODES = 100_000
 MAX_SEED = 2**32 - 1

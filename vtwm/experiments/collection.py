@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from vtwm.control import named, task
+from vtwm.control import task
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import MANIFEST, Store, StoreWriter, encode, writing
 from vtwm.errors import InputError
+from vtwm.experiments import named
 from vtwm.sim.base import SimulatorError
 from vtwm.sim.conditions import PAPER_DOMAINS, Condition, conditions, require_count
 from vtwm.sim.runner import Trace, episode_name, traces

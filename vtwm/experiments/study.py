@@ -67,7 +67,7 @@ class Study:
         data = f"--data.root={presses or self._add('gelsight/synthetic', 'gelsight', 'synthetic')}"
         paper = self._fits("gelsight/paper", "gelsight", "--config=paper/gelsight", data)
         self._fits("gelsight/default", "gelsight", data)
-        return self._add("gelsight/errors.csv", "gelsight", "errors", paper[0], "--split=test_sphere")
+        return self._add("gelsight/errors.csv", "gelsight", "errors", paper[0])
 
     def _worlds(self, version: int) -> tuple[str, dict[str, list[Path]]]:
         words = ["collect", f"--paper-version={version}", "--lowering=squeeze", self.simulator]

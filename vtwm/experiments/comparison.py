@@ -6,7 +6,7 @@ within each domain.
 
 import numpy as np
 
-from vtwm.control.evaluation import Evaluation
+from vtwm.experiments.evaluation import Evaluation
 from vtwm.stats.bootstrap import Interval, ratio_interval
 
 POOLED = "pooled"

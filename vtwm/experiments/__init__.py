@@ -1,0 +1,1 @@
+"""What joins controllers, simulators and trained models: collections, evaluations, sweeps and the study."""
