@@ -180,7 +180,8 @@ def test_recalibration_covers_a_controllers_own_episodes(lift_world, lift_store,
 
     vtwm("recalibrate", lift_world, lift_store)
     splits = Store(lift_store).splits
-    assert f"Left out {len(splits['train']) + len(splits['valid'])} episodes" in capsys.readouterr().out
+    assert f"Left out {14 - len(splits['test_id'])} episodes" in capsys.readouterr().out
+    assert "a new --seed" in refusal(capsys, "recalibrate", tmp_path / "new", "probe", "--episodes=20")
 
 
 @pytest.mark.parametrize("method", ["grip", "actor-critic", "iql"])
