@@ -27,7 +27,7 @@ lint: install
 	cd build/installed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache vtwm
 
 train-wm: install
-	$(VTWM) collect --out data/lift --exist-ok
+	$(VTWM) collect --out data/lift --controller script nudged --exist-ok
 	$(VTWM) wm fit --data.root data/lift $(ARGS)
 
 train-policy: install

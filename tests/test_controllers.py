@@ -128,3 +128,10 @@ def test_a_violation_on_one_finger_fails_and_has_a_phase(spike, phase):
 def test_an_episode_without_targets_cannot_be_judged():
     with pytest.raises(InputError, match="needs height"):
         outcome(Episode("bare", np.zeros((151, 6))))
+
+
+def test_nudges_move_the_force_that_plain_feedback_keeps_still():
+    plain, nudged = (run(named.controller(name), CHOSEN[:4]) for name in ("feedback", "nudged"))
+    for still, moved in zip(plain, nudged, strict=True):
+        np.testing.assert_array_equal(still.action[:60], moved.action[:60])
+        assert np.ptp(still.force[100:135, 0]) < 0.2 < np.ptp(moved.force[70:135, 0])

@@ -1,4 +1,4 @@
-"""A controller for collecting data that shows what goes wrong: slips, drops and hard squeezes."""
+"""Controllers for collecting data that shows what actions do, and what goes wrong."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,35 @@ import numpy as np
 
 from vtwm.control import task
 from vtwm.control.base import Observation
-from vtwm.control.scripted import TOUCH, Script, ScriptController, mean_load, mean_normal, move_towards
+from vtwm.control.scripted import (
+    TOUCH,
+    Feedback,
+    Script,
+    ScriptController,
+    mean_load,
+    mean_normal,
+    move_towards,
+)
+
+
+class Nudged(Feedback):
+    """Force feedback that now and then gives way to a random gripper rate for a few steps.
+
+    Under plain feedback the force stays put whatever the action was, so a model learns to ignore actions.
+    """
+
+    def follow(self, scripts: Sequence[Script]) -> None:
+        super().follow(scripts)
+        self.nudges = np.full((len(scripts), task.STEPS, 2), np.nan)
+        for nudges, script in zip(self.nudges, scripts, strict=True):
+            rng, step = np.random.default_rng([script.seed, 3]), task.CONTROL_START + 12
+            while (step := step + int(rng.integers(8, 24))) < task.CONTROL_END:
+                nudges[step : step + rng.integers(3, 8)] = rng.uniform(-1, 1, 2) * [0.08, 0.15]
+
+    def step(self, observation: Observation) -> np.ndarray:
+        command, nudge = super().step(observation), self.nudges[:, observation.step]
+        # The vertical command keeps following the script.
+        return np.where(np.isnan(nudge), command, nudge + command * [1, 0])
 
 
 class Explore(ScriptController):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vtwm.control import task
 from vtwm.control.base import Controller
-from vtwm.control.explore import Explore
+from vtwm.control.explore import Explore, Nudged
 from vtwm.control.scripted import Feedback, ScriptController
 from vtwm.control.tuned import Reflex, TunedFeedback
 from vtwm.errors import InputError
@@ -15,6 +15,7 @@ BUILT_IN: dict[str, Callable[[float], Controller]] = {
     "feedback": Feedback,
     "tuned-feedback": TunedFeedback,
     "reflex": Reflex,
+    "nudged": Nudged,
     "explore": lambda budget: Explore(),
 }
 

@@ -53,6 +53,8 @@ def compare(title: str, groups: Groups, metric: str | None = None, maximise: boo
 
 
 def _spread(values: list[float]) -> Cell:
+    if len(set(values)) == 1 and isinstance(values[0], int):
+        return values[0]
     if len(values) < 2 or not np.isfinite(values).all():
         return float(np.mean(values)) if values else None
     return f"{np.mean(values):.3f} ± {np.std(values, ddof=1):.3f}"
