@@ -220,3 +220,11 @@ def test_the_export_acts_as_the_runtime_does(grip_run, probed, tmp_path, capsys)
 def test_a_run_folder_is_a_controller(grip_run):
     assert isinstance(controller := named.controller(str(grip_run), 6), PolicyController)
     assert outcome(run(controller, CONDITIONS[:1])[0], 6).success
+
+
+def test_an_object_too_heavy_for_the_budget_is_let_go_before_the_lowering():
+    heavy = [each for each in CONDITIONS if each.needed_force > 4]
+    assert heavy
+    for episode in run(PolicyController(GripPolicy(), budget=4), heavy):
+        assert episode.height.max() < task.ALOFT
+        assert not episode.peak[task.CONTROL_END :].any() and episode.peak.max() < 5

@@ -29,8 +29,8 @@ REACH = 0.14
 """The most by which the network changes the reserve's logarithm: down to just the force known to hold."""
 EXTRA = 0.03
 """N on top. A light object's load is too unsteady for a reserve in proportion."""
-HEIGHT = 0.18
-"""m"""
+LIFTED, HEIGHT = 0.008, 0.18
+"""m of rise: past which the object has left the table, and at which it is held."""
 CARRYING = 0.025
 """The vertical command that offsets the arm's sag under each N of load on a finger."""
 
@@ -113,8 +113,10 @@ class GripPolicy(Policy):
         grasp = Grasp.of(state)
         needed = (grasp.weight / grasp.friction).clamp(min=0.1)
         reserve = RESERVE * (self._learned(grasp, needed, step, budget) + jitter).exp()
-        commands = [_vertical(grasp, needed, step, budget), _gripper_rate(grasp, needed, reserve, budget)]
-        return torch.stack(commands, dim=1)
+        # The lowering would wrench an object that is still on the table, so let go of it in time.
+        stranded = (step >= task.CONTROL_END - 8) & (grasp.rise < LIFTED)
+        rate = torch.where(stranded, -0.4, _gripper_rate(grasp, needed, reserve, budget))
+        return torch.stack([_vertical(grasp, needed, step, budget), rate], dim=1)
 
     def _learned(self, grasp: Grasp, needed: Tensor, step: Tensor, budget: Tensor) -> Tensor:
         # Only slow signals: with the present force as an input, it could learn to rattle the model.
@@ -149,7 +151,7 @@ def _vertical(grasp: Grasp, needed: Tensor, step: Tensor, budget: Tensor) -> Ten
     speed = 0.02 + 0.0015 * since + 15 * (grasp.rise - 0.003).clamp(min=0)
     speed = speed.minimum(12 * (HEIGHT - grasp.rise)).clamp(-0.4, 0.38)
     # An object that the budget cannot hold stays on the table.
-    possible = (needed < 0.97 * HEADROOM * budget) | (grasp.rise > 0.008)
+    possible = (needed < 0.97 * HEADROOM * budget) | (grasp.rise > LIFTED)
     lifting = possible * (speed + CARRYING * grasp.load.clamp(min=0))
     vertical = torch.where(since > 0, lifting, torch.where(grasp.contact > 1, sliding, room))
     return vertical.clamp(-0.6, 0.6)
