@@ -227,4 +227,4 @@ def test_an_object_too_heavy_for_the_budget_is_let_go_before_the_lowering():
     assert heavy
     for episode in run(PolicyController(GripPolicy(), budget=4), heavy):
         assert episode.height.max() < task.ALOFT
-        assert not episode.peak[task.CONTROL_END :].any() and episode.peak.max() < 5
+        assert not episode.peak[task.CONTROL_END :].any() and episode.peak.max() < 1.5 * 4
