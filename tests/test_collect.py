@@ -7,8 +7,8 @@ from helpers import refusal, vtwm
 from vtwm.control.metrics import outcome
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
+from vtwm.experiments import collection
 from vtwm.experiments.collection import Recipe, collect, collect_in_shards
-from vtwm.sim import collection
 from vtwm.sim.base import SimulatorError
 
 SMALL = ("--episodes", 9, "--no-camera")
