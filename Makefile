@@ -26,9 +26,10 @@ lint: install
 	$(PIP) install --quiet --no-deps --no-compile --target build/installed .
 	cd build/installed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache vtwm
 
+# Fewer epochs than the default's, to finish within five minutes on two slow cores.
 train-wm: install
 	$(VTWM) collect --out data/lift --controller script nudged --exist-ok
-	$(VTWM) wm fit --data.root data/lift $(ARGS)
+	$(VTWM) wm fit --data.root data/lift --trainer.max_epochs=25 $(ARGS)
 
 train-policy: install
 	test -e runs/wm/latest || $(MAKE) train-wm ARGS=
