@@ -4,12 +4,9 @@ import subprocess
 import sys
 
 import pytest
-from lightning import Trainer
 
 import toy_grasps
-from toy_grasps import read
-from vtwm import load
-from vtwm.callbacks.conformal import ConformalCalibration
+from toy_grasps import read, scored_in_one_process
 from vtwm.datamodules.windows import WindowDataModule
 
 
@@ -29,13 +26,8 @@ def test_two_processes_calibrate_and_score_as_one_does_with_the_same_weights(tmp
     assert done.stdout.count("Forecast errors") == 1
     (run,) = (tmp_path / "runs" / "wm").glob("[0-9]*")
 
-    model, calibrator, episodes = load(run).model, ConformalCalibration(), WindowDataModule(root=data)
-    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-    trainer = Trainer(accelerator="cpu", callbacks=[calibrator], **quiet)
-    (validation,) = trainer.validate(model, episodes, verbose=False)
-    trainer.test(model, episodes, verbose=False)
-    alone = {name: value for name, value in (model.results.metrics | validation).items() if value == value}
+    alone, calibration = scored_in_one_process(run, WindowDataModule(root=data))
     assert read(run) == pytest.approx(alone, rel=1e-4, abs=1e-7)
-    for name, scores in calibrator.calibration.scores.items():
+    for name, scores in calibration.scores.items():
         assert len(scores) == 21
         assert read(run, "calibration")["scores"][name] == pytest.approx(scores, rel=1e-4, abs=1e-4)

@@ -11,15 +11,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from lightning import Trainer
 from PIL import Image
 from torch.nn import functional
 
 from helpers import SHARED, needs_shared, refusal, vtwm
 from own_recordings import write_video
-from toy_grasps import contents, read, write_store
+from toy_grasps import contents, read, scored_in_one_process, write_store
 from vtwm import load
-from vtwm.callbacks.conformal import ConformalCalibration
 from vtwm.datamodules.frames import FrameDataModule
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
@@ -176,14 +174,9 @@ def test_two_processes_calibrate_and_score_as_one_does_with_the_same_weights(tmp
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Force MAE") == 1
 
-    model, calibrator, frames = load(run).model, ConformalCalibration(), FrameDataModule(root=data)
-    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-    trainer = Trainer(accelerator="cpu", callbacks=[calibrator], **quiet)
-    (validation,) = trainer.validate(model, frames, verbose=False)
-    trainer.test(model, frames, verbose=False)
-    alone = {name: value for name, value in (model.results.metrics | validation).items() if value == value}
+    alone, calibration = scored_in_one_process(run, FrameDataModule(root=data))
     assert read(run) == pytest.approx(alone, rel=1e-4, abs=1e-6)
-    for name, scores in calibrator.calibration.scores.items():
+    for name, scores in calibration.scores.items():
         assert len(scores) == 10
         assert read(run, "calibration")["scores"][name] == pytest.approx(scores, rel=1e-4, abs=1e-5)
 

@@ -3,8 +3,11 @@
 import json
 
 import numpy as np
+from lightning import Trainer
 
 from helpers import vtwm
+from vtwm import load
+from vtwm.callbacks.conformal import ConformalCalibration
 from vtwm.episodes.schema import UNITS, Episode
 from vtwm.episodes.store import writing
 
@@ -70,6 +73,17 @@ def fit_command(data, *options):
 def fit(data, run, *options):
     vtwm(*fit_command(data, f"--run_dir={run}", *options))
     return run
+
+
+def scored_in_one_process(run, datamodule):
+    """The defined metrics and the calibration that a run's weights get without DDP."""
+    model, calibrator = load(run).model, ConformalCalibration()
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    trainer = Trainer(accelerator="cpu", callbacks=[calibrator], **quiet)
+    (validation,) = trainer.validate(model, datamodule, verbose=False)
+    trainer.test(model, datamodule, verbose=False)
+    metrics = {name: value for name, value in (model.results.metrics | validation).items() if value == value}
+    return metrics, calibrator.calibration
 
 
 def read(run, name="metrics"):
