@@ -17,7 +17,7 @@ from vtwm.control.metrics import outcome
 from vtwm.episodes.robomimic import import_robomimic
 from vtwm.episodes.schema import Episode
 from vtwm.experiments import named
-from vtwm.report.results import Table
+from vtwm.results import Table
 from vtwm.sim.conditions import PAPER_DOMAINS, Condition, conditions
 from vtwm.sim.runner import run
 from vtwm.sim.signals import slip_and_drop

@@ -25,7 +25,7 @@ import pyarrow.csv
 import pyarrow.parquet
 from PIL import Image
 
-from vtwm.report.results import Table
+from vtwm.results import Table
 
 PYTHON = {
     "forecaster": """

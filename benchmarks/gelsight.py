@@ -25,7 +25,7 @@ from vtwm.cli.main import main as command
 from vtwm.episodes.store import Store
 from vtwm.files import read_json
 from vtwm.gelsight import envelope
-from vtwm.report.results import Table
+from vtwm.results import Table
 from vtwm.runs import Run
 from vtwm.stats import conformal
 

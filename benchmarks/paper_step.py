@@ -22,13 +22,13 @@ from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset
 
 from vtwm.datamodules.batches import Batches
+from vtwm.datamodules.samples import HORIZON
 from vtwm.datamodules.windows import WindowCutter
 from vtwm.episodes.store import Store
 from vtwm.experiments.collection import Recipe, collect
-from vtwm.report.results import Table
+from vtwm.results import Table
 from vtwm.world.module import WorldModel
 from vtwm.world.paper import HISTORY
-from vtwm.world.types import HORIZON
 
 BATCH, STRIDE, CLIP = 64, 3, 20.0
 Terms = dict[str, Tensor]

@@ -15,7 +15,7 @@ import numpy as np
 
 from vtwm.episodes.store import Store
 from vtwm.experiments.collection import Recipe, collect
-from vtwm.report.results import Table
+from vtwm.results import Table
 from vtwm.runs import Run
 from vtwm.world.forecaster import Forecaster
 from vtwm.world.recalibration import recalibrate

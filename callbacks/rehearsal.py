@@ -15,11 +15,11 @@ from vtwm.control.explore import Explore
 from vtwm.control.metrics import outcome
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
+from vtwm.policy import figures
 from vtwm.policy.base import Policy, PolicyController
 from vtwm.policy.grip import Exploring, GripPolicy
 from vtwm.policy.grip_module import GripLearner
-from vtwm.report import policy_figures
-from vtwm.report.results import Cell, Results, Table
+from vtwm.results import Cell, Results, Table
 from vtwm.sim.builtin import Builtin
 from vtwm.sim.conditions import MAX_EPISODES, PAPER_DOMAINS, conditions
 from vtwm.sim.recording import Part, record
@@ -153,7 +153,7 @@ class Rounds(Rehearsal):
         results.notes.append(
             f"Kept {kept}. Executed {collected} episodes to learn from and {judged} to judge."
         )
-        results.figures["rounds"] = policy_figures.rounds(self.rounds, self.kept)
+        results.figures["rounds"] = figures.rounds(self.rounds, self.kept)
 
 
 def better(score: Score, best: Score, start: Score) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
-from vtwm.report.tracking import log_results
+from vtwm.tracking import log_results
 
 
 class WandbMedia(Callback):

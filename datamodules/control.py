@@ -11,13 +11,12 @@ from torch import Tensor
 from vtwm.control import task
 from vtwm.datamodules.base import EpisodeDataModule
 from vtwm.datamodules.batches import Batches, Pack
+from vtwm.datamodules.samples import Window, WindowShape
 from vtwm.datamodules.splits import names_of_tests
 from vtwm.datamodules.windows import WindowCutter
 from vtwm.episodes.schema import Layout
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
-from vtwm.world import hand
-from vtwm.world.types import Window, WindowShape
 
 
 @dataclass
@@ -79,7 +78,7 @@ class ControlDataModule(EpisodeDataModule):
         if updates < 1 or not 0 <= recorded_share < 1:
             raise InputError("data.updates must be at least 1, and data.recorded_share from 0 to under 1")
         super().__init__(root=str(root), **kwargs)
-        if not hand.is_standard(self.layout):
+        if not task.is_standard(self.layout):
             raise InputError(
                 f"policies need six force, nine proprioception and seven action channels, and {root} has "
                 + ", ".join(str(self.layout.width(signal)) for signal in ("force", "proprio", "action"))

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from vtwm.datamodules.base import EpisodeDataModule
 from vtwm.datamodules.batches import Cutter, Pack
+from vtwm.episodes.presses import frame_numbers
 from vtwm.episodes.schema import Episode
-from vtwm.gelsight.presses import frame_numbers
 
 
 @dataclass

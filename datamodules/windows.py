@@ -7,11 +7,12 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
+from vtwm.control.task import IMAGE_SIZE
 from vtwm.datamodules.base import EpisodeDataModule
 from vtwm.datamodules.batches import Cutter, Pack
+from vtwm.datamodules.samples import HORIZON, History, Outcome, Window, WindowShape
 from vtwm.episodes.schema import UNITS, Episode, Layout
 from vtwm.errors import InputError
-from vtwm.world.types import HORIZON, IMAGE_SIZE, History, Outcome, Window, WindowShape
 
 TARGETS = [field.name for field in fields(Outcome) if field.name not in ("recorded", "image")]
 

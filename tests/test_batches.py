@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vtwm.datamodules.batches import Batches
+from vtwm.datamodules.samples import HORIZON, WindowShape
 from vtwm.datamodules.windows import WindowCutter
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import writing
-from vtwm.world.types import HORIZON, WindowShape
 
 LENGTHS = [30, 7, 28, 3, 6, 31, 9, 29]
 SHAPE = WindowShape(lags=(6, 1, 0), frames=0, horizon=8)

@@ -19,12 +19,12 @@ from own_recordings import write_video
 from toy_grasps import contents, read, scored_in_one_process, write_store
 from vtwm import load
 from vtwm.datamodules.frames import FrameDataModule
+from vtwm.episodes.presses import press
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.gelsight.additive import AdditiveNetwork
 from vtwm.gelsight.module import ForceModel
 from vtwm.gelsight.paper import PaperNetwork
-from vtwm.gelsight.presses import press
 from vtwm.runs import Run
 from vtwm.sim.touch_errors import read_error_runs
 

@@ -12,11 +12,11 @@ import own_recordings
 from helpers import refusal, vtwm
 from own_recordings import grey, write_csv, write_video
 from vtwm.datamodules.splits import SplitConfig, resolve_splits
+from vtwm.episodes.presses import frame_numbers, shrink
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.gelsight import synthetic
 from vtwm.gelsight.elastic import Gel
-from vtwm.gelsight.presses import frame_numbers, shrink
 
 
 def write_images(folder, count=3):

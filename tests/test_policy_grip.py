@@ -15,6 +15,7 @@ import vtwm as package
 from helpers import refusal, vtwm
 from lifting import fit_policy, policy_command
 from vtwm.callbacks import rehearsal
+from vtwm.checkpoints import read_checkpoint
 from vtwm.control import task
 from vtwm.control.metrics import outcome
 from vtwm.episodes.store import Store
@@ -24,7 +25,7 @@ from vtwm.policy.base import PolicyController
 from vtwm.policy.grip import RESERVE, Grasp, GripPolicy, remember
 from vtwm.policy.methods import trained
 from vtwm.policy.runtime import Runtime
-from vtwm.runs import Run, read_checkpoint
+from vtwm.runs import Run
 from vtwm.sim.conditions import PAPER_DOMAINS, conditions
 from vtwm.sim.runner import run
 

@@ -9,7 +9,7 @@ import pytest
 
 from helpers import refusal, vtwm
 from toy_grasps import fit, read
-from vtwm.report.results import Results, Table
+from vtwm.results import Results, Table
 
 
 def page(tmp_path, *folders):

@@ -24,7 +24,7 @@ processes.set_forkserver_preload(["vtwm.cli.wm", "torch._dynamo", "pytest"])
 CHILD = """
 import os, signal, sys
 from vtwm.cli.main import main
-from vtwm.report.results import Results
+from vtwm.results import Results
 from vtwm.world.module import WorldModel
 
 def before_batch(model, *_):

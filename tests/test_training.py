@@ -18,7 +18,7 @@ from vtwm import load
 from vtwm.datamodules.batches import Batches
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import Store
-from vtwm.report.results import Table
+from vtwm.results import Table
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 

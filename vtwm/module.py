@@ -12,7 +12,7 @@ from lightning.pytorch.utilities import GradClipAlgorithmType
 
 from vtwm.episodes.schema import Layout
 from vtwm.errors import InputError
-from vtwm.report.results import Results
+from vtwm.results import Results
 from vtwm.scaling import ChannelStatistics
 
 

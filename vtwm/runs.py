@@ -1,14 +1,8 @@
 """A run folder: what `fit` leaves and everything else reads. The format is in docs/configuration.md."""
 
-import hashlib
 import importlib
-import pickle
-import textwrap
 from pathlib import Path
-from typing import Any, TypeVar
-
-import torch
-from torch import nn
+from typing import Any
 
 from vtwm.errors import InputError
 from vtwm.files import read_json, read_yaml, write_json
@@ -24,8 +18,6 @@ LOADERS = {
 
 LEARNED = ("train", "valid", "inherited")
 """`inherited` is what the run that training began with had learned from."""
-
-M = TypeVar("M", bound=nn.Module)
 
 
 class Run:
@@ -92,46 +84,5 @@ class Run:
         """The resolved configuration that the run was trained with."""
         return read_yaml(self.config)
 
-    def module(self, cls: type[M], path: Path | str | None = None) -> M:
-        """The best checkpoint, or the one at `path`, as a `cls`, ready to evaluate.
-
-        Lightning's `load_from_checkpoint` would import and call a function that the file names.
-        """
-        path = path or self.best
-        checkpoint = read_checkpoint(path)
-        try:
-            module = cls(**checkpoint["hyper_parameters"])
-        except (KeyError, TypeError) as error:
-            raise InputError(f"{path} does not hold a {cls.__name__}: {error}") from None
-        load_weights(module, checkpoint, path)
-        return module.eval().requires_grad_(False)
-
     def load(self) -> Any:
         return importlib.import_module(LOADERS[self.kind]).load(self)
-
-
-def read_checkpoint(path: Path | str) -> dict[str, Any]:
-    if not Path(path).is_file():
-        raise InputError(f"the checkpoint {path} does not exist")
-    try:
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except (RuntimeError, pickle.UnpicklingError, EOFError, OSError):
-        raise InputError(
-            f"the checkpoint {path} is damaged, or holds more than weights and settings"
-        ) from None
-
-
-def load_weights(module: nn.Module, checkpoint: dict[str, Any], path: Path | str) -> None:
-    try:
-        module.load_state_dict(checkpoint["state_dict"])
-    except (KeyError, TypeError, RuntimeError) as error:
-        cause = textwrap.shorten(str(error), 240)
-        raise InputError(f"the checkpoint {path} is of another model: {cause}") from None
-
-
-def digest(module: nn.Module) -> str:
-    """Identifies a model by its weights."""
-    state = hashlib.sha256()
-    for _, tensor in sorted(module.state_dict().items()):
-        state.update(tensor.detach().cpu().numpy().tobytes())
-    return state.hexdigest()[:32]

@@ -11,7 +11,7 @@ from vtwm.errors import InputError
 from vtwm.experiments import named
 from vtwm.experiments.evaluation import Evaluation, Trial, evaluate
 from vtwm.files import require_unused, staged, write_json
-from vtwm.report.results import Results
+from vtwm.results import Results
 from vtwm.sim.conditions import PAPER_DOMAINS
 from vtwm.sim.touch_errors import TouchErrors, read_error_runs
 
@@ -64,7 +64,7 @@ def _report(evaluation: Evaluation, folder: Path, settings: dict[str, Any]) -> R
 def _track(results: Results, out: Path, settings: dict[str, Any]) -> None:
     import wandb
 
-    from vtwm.report.tracking import Tracking, log_results, tracked
+    from vtwm.tracking import Tracking, log_results, tracked
 
     with tracked(out, "evaluate", settings, Tracking(name=out.name)) as run:
         log_results(run, results)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from vtwm.errors import InputError
 from vtwm.files import require_unused, write_bytes
+from vtwm.runs import Run
 
 
 def main(argv: list[str]) -> None:
@@ -18,14 +19,14 @@ def main(argv: list[str]) -> None:
     if args.out.is_dir():
         raise InputError(f"--out names a file, and {args.out} is a folder")
     require_unused(args.out)
+    run = Run.open(args.run, "policy")
 
     # After the quick checks, as these take seconds to import.
     import torch
 
     from vtwm.policy.runtime import SHAPES, STATUSES
-    from vtwm.runs import Run
 
-    runtime = Run.open(args.run, "policy").load()
+    runtime = run.load()
     shapes = {"state": (runtime.guarded.state_size,), "force": SHAPES["force"], "proprio": SHAPES["proprio"]}
     inputs = {name: torch.zeros(shape) for name, shape in (shapes | {"budget": (), "age": ()}).items()}
     if runtime.policy.needs_camera:

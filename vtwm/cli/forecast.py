@@ -9,6 +9,7 @@ from vtwm.datamodules.splits import SplitConfig, select
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.files import atomic, require_unused
+from vtwm.runs import Run
 
 
 def main(argv: list[str]) -> None:
@@ -24,9 +25,6 @@ def main(argv: list[str]) -> None:
     if not args.overwrite:
         require_unused(args.out)
     store = Store(args.data)
-
-    from vtwm.runs import Run  # after the quick checks, as it imports torch
-
     run = Run.open(args.run, "wm")
     names = select(store, args.split, SplitConfig(**run.settings()["data"]["split"] or {}))
     forecaster = run.load()

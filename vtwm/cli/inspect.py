@@ -14,7 +14,7 @@ from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.files import atomic, require_unused
 from vtwm.report.episode_figure import episode_figure
-from vtwm.report.results import Cell, Table
+from vtwm.results import Cell, Table
 
 MAX_CHANNELS = 24
 

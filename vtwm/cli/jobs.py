@@ -1,6 +1,7 @@
 """Runs many vtwm commands: one after another here, or side by side through submitit."""
 
 import argparse
+import gc
 import sys
 import traceback
 from collections.abc import Sequence
@@ -39,6 +40,7 @@ def run_jobs(commands: Sequence[list[str]], args: argparse.Namespace, logs: Path
             if status == 130:
                 raise KeyboardInterrupt
             succeeded.append(status == 0)
+            gc.collect()  # a trainer's cycles hold its episodes
         return succeeded
     if not commands:
         return []

@@ -1,6 +1,8 @@
 """The `vtwm` command. It imports only the command that runs, which keeps `--help` quick."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -41,6 +43,11 @@ def main(argv: list[str] | None = None) -> int:
     # PyTorch's threads wait for each other by spinning: 30 times slower when another job has one's core.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "1500")
+    if argv is None:
+        # Importing Lightning makes very many lasting objects. Searching them for cycles, again and again
+        # and once more on leaving, costs two seconds.
+        gc.set_threshold(2000, 10, 1000)
+        atexit.register(gc.freeze)
     module = "import_" if args.command == "import" else args.command
     try:
         importlib.import_module(f"vtwm.cli.{module}").main(args.rest)

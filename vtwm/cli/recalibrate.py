@@ -11,7 +11,7 @@ from vtwm.episodes.store import MANIFEST, Store
 from vtwm.errors import InputError
 from vtwm.experiments import named
 from vtwm.files import read_json, require_unused, staged, write_json
-from vtwm.report.results import Cell, Results, Table
+from vtwm.results import Cell, Results, Table
 from vtwm.sim.conditions import conditions
 from vtwm.sim.recording import record
 from vtwm.sim.simulators import open_simulator

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from vtwm.errors import InputError
 from vtwm.files import require_unused
+from vtwm.report.page import write_page
 
 
 def main(argv: list[str]) -> None:
@@ -21,8 +22,5 @@ def main(argv: list[str]) -> None:
         raise InputError(f"--out must name an .html file, not {args.out}")
     if not args.overwrite:
         require_unused(args.out)
-
-    from vtwm.report.page import write_page  # after the quick checks, as it imports torch
-
     count = write_page(args.folders, args.out, args.title)
     print(f"Wrote {args.out}: {count} results, {args.out.stat().st_size / 1e6:.1f} MB.")

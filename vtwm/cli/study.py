@@ -15,7 +15,7 @@ from vtwm.errors import InputError
 from vtwm.experiments.study import SIZES, Step, Study
 from vtwm.files import exclusive, is_occupied, read_json, require_unused, write_json
 from vtwm.report.page import write_page
-from vtwm.report.results import CONTENTS
+from vtwm.results import CONTENTS
 from vtwm.runs import Run
 from vtwm.sim.base import usable_cores
 from vtwm.sim.simulators import SIMULATORS

@@ -28,14 +28,15 @@ from vtwm import conf
 from vtwm.callbacks.conformal import ConformalCalibration
 from vtwm.callbacks.run_files import SafeCheckpointIO, Stopwatch, checkpoints
 from vtwm.callbacks.wandb_media import WandbMedia
+from vtwm.checkpoints import load_module, load_weights, read_checkpoint
 from vtwm.cli.run_folders import claim
 from vtwm.episodes.schema import Layout
 from vtwm.errors import InputError
 from vtwm.files import read_yaml, write_json
-from vtwm.report.results import Results, Table
-from vtwm.report.tracking import Tracking, tracked
-from vtwm.runs import Run, load_weights, read_checkpoint
+from vtwm.results import Results, Table
+from vtwm.runs import Run
 from vtwm.settings import essential
+from vtwm.tracking import Tracking, tracked
 
 SHARED_RUN = "VTWM_RUN_DIR"
 """Tells the processes that Lightning starts which folder the first one chose."""
@@ -278,7 +279,7 @@ class TrainingCLI(LightningCLI):
 
     def _restore(self) -> None:
         run = Run.open(self.settings["run_dir"], self.kind)
-        self.model = run.module(type(self.model), self.settings["ckpt_path"])
+        self.model = load_module(type(self.model), self.settings["ckpt_path"] or run.best)
         self.model.check_layout(self.datamodule.layout, self.datamodule.store.root)
         self._require_unseen(run)
         self._build_trainer(self.callbacks(run), logger=False, enable_checkpointing=False)

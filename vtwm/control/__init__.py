@@ -1,1 +1,1 @@
-"""Controllers, the modules that learn them, and task metrics."""
+"""The task, its hand-written controllers, outcomes and certificates."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vtwm.errors import InputError
-from vtwm.report.results import Cell, Results, Table
+from vtwm.results import Cell, Results, Table
 from vtwm.stats.risk import episodes_needed, upper_bound
 
 

@@ -1,5 +1,6 @@
 """The lifting task's constants. Training code may import this: it needs no simulator."""
 
+from vtwm.episodes.schema import Layout
 from vtwm.errors import InputError
 
 RATE_HZ = 20
@@ -21,11 +22,13 @@ ARM_STEP = 0.05
 FINGER_STEP = 0.004
 """m that each finger's target closes in one action, for a gripper rate of 1."""
 
+WIDTHS = (6, 9, ACTION_SIZE)
+"""Channels of force, proprioception and action."""
 NORMALS = (0, 3)
 """Touch is normal force, upward shear and shear across, for one finger and then the other."""
 SHEARS_UP = (1, 4)
 HAND_Z = 2
-"""Proprioception is hand position, quaternion (x, y, z, w) and the two finger positions."""
+"""Proprioception is hand position, quaternion (x, y, z, w) and the two finger positions, along y."""
 FINGERS = (7, 8)
 IMAGE_SIZE = 64
 
@@ -41,6 +44,12 @@ DROP_SLIDE = 0.02
 
 TABLE_Z = 0.8
 GRAVITY = 9.81
+
+
+def is_standard(layout: Layout) -> bool:
+    """Whether a store has this task's signals."""
+    widths = tuple(layout.width(signal) for signal in ("force", "proprio", "action"))
+    return widths == WIDTHS and layout.normals == NORMALS and layout.width("contact") in (0, 2)
 
 
 def require_budget(budget: float) -> None:

@@ -6,12 +6,12 @@ import numpy as np
 
 from vtwm.control import task
 from vtwm.control.scripted import Feedback
-from vtwm.report.results import Results, Table
+from vtwm.datamodules.samples import HORIZON
+from vtwm.results import Results, Table
 from vtwm.sim.builtin import Builtin
 from vtwm.sim.conditions import conditions
 from vtwm.sim.runner import run
 from vtwm.world.forecaster import Forecaster
-from vtwm.world.types import HORIZON
 
 BRANCH_STEPS = (44, 78, 112)
 

@@ -10,7 +10,7 @@ from vtwm.control import task
 from vtwm.control.base import Controller
 from vtwm.control.metrics import Outcome, outcome
 from vtwm.errors import InputError
-from vtwm.report.results import Cell, Table
+from vtwm.results import Cell, Table
 from vtwm.sim.conditions import PAPER_DOMAINS, Condition, conditions
 from vtwm.sim.runner import Trace, traces
 from vtwm.sim.simulators import open_simulator

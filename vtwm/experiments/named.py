@@ -9,6 +9,7 @@ from vtwm.control.explore import Explore, Nudged
 from vtwm.control.scripted import Feedback, ScriptController
 from vtwm.control.tuned import Reflex, TunedFeedback
 from vtwm.errors import InputError
+from vtwm.runs import Run
 
 BUILT_IN: dict[str, Callable[[float], Controller]] = {
     "script": lambda budget: ScriptController(),
@@ -40,7 +41,6 @@ def controller(name: str, budget: float = task.BUDGET) -> Controller:
     policy: Policy = GripPolicy()
     if name != "probe":
         from vtwm.policy.assisted import AssistedFeedback
-        from vtwm.runs import Run
 
         if kind in ASSISTED and world:
             policy = AssistedFeedback(Run.open(world, "wm").load().model, ASSISTED[kind], budget)

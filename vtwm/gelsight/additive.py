@@ -6,7 +6,7 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vtwm.gelsight.presses import HEIGHT, WIDTH
+from vtwm.episodes.presses import HEIGHT, WIDTH
 from vtwm.scaling import ChannelStatistics
 
 SIZE = (HEIGHT // 2, WIDTH // 2)

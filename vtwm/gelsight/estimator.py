@@ -9,13 +9,14 @@ import torch
 from PIL import Image
 
 from vtwm.calibration import Calibration
+from vtwm.checkpoints import digest, load_module
+from vtwm.episodes.presses import AXES, shrink
 from vtwm.episodes.video import read_image
 from vtwm.errors import InputError
 from vtwm.gelsight import envelope
 from vtwm.gelsight.module import ForceModel
-from vtwm.gelsight.presses import AXES, shrink
 from vtwm.gelsight.sensor import is_grey
-from vtwm.runs import Run, digest
+from vtwm.runs import Run
 
 Picture = np.ndarray | Image.Image | bytes
 """A frame of any size: (height, width, 3) uint8 RGB, a Pillow image, or the bytes of an image file."""
@@ -79,5 +80,5 @@ class ForceEstimator:
 
 
 def load(run: Run) -> ForceEstimator:
-    model = run.module(ForceModel)
+    model = load_module(ForceModel, run.best)
     return ForceEstimator(model, Calibration.load(run.calibration, digest(model)))

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from vtwm.episodes import clock
+from vtwm.episodes.presses import AXES
 from vtwm.episodes.tables import CsvTable, read_table
 from vtwm.episodes.units import NEWTONS, column_unit, name_and_unit, size_of
 from vtwm.errors import InputError
 from vtwm.gelsight.pickles import read_pickle
-from vtwm.gelsight.presses import AXES
 
 SPELLINGS = {
     "fx": ("fx", "f_x", "force_x", "field.wrench.force.x"),

@@ -10,13 +10,14 @@ from torch import Tensor
 from torchmetrics import MeanMetric
 
 from vtwm.calibration import Calibration
+from vtwm.checkpoints import load_module
 from vtwm.datamodules.frames import Frames
+from vtwm.episodes.presses import check_presses
 from vtwm.episodes.schema import Layout
 from vtwm.errors import InputError
 from vtwm.gelsight import envelope, summary
 from vtwm.gelsight.additive import AdditiveNetwork
 from vtwm.gelsight.paper import PaperNetwork, paper_loss
-from vtwm.gelsight.presses import check_presses
 from vtwm.gelsight.sensor import Sensor
 from vtwm.gelsight.superposition import superposition_loss
 from vtwm.module import RunModule
@@ -81,7 +82,7 @@ class ForceModel(RunModule):
         self.constant.copy_(self.network.statistics.mean)
         self.sensor.fit(rests, bool(store.source.get("synthetic")))
         if run := self.hparams["start_from"]:
-            earlier = Run.open(run, "gelsight").module(ForceModel)
+            earlier = load_module(ForceModel, Run.open(run, "gelsight").best)
             earlier.check_layout(self.layout, store.root)
             if earlier.label != self.label:
                 raise InputError(f"{run} holds the {earlier.label} network, not the {self.label} one")

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from vtwm.episodes.presses import frame_numbers
 from vtwm.episodes.store import Store
 from vtwm.episodes.video import read_image
 from vtwm.errors import InputError
+from vtwm.gelsight import figures
 from vtwm.gelsight.envelope import FACES
 from vtwm.gelsight.estimator import ForceEstimator
-from vtwm.gelsight.presses import frame_numbers
 from vtwm.gelsight.recordings import Recording
-from vtwm.report import gelsight_figures
-from vtwm.report.results import Results, Table
+from vtwm.results import Results, Table
 
 
 def predict(estimator: ForceEstimator, source: Path, rest: Path | None, fps: float | None) -> Results:
@@ -50,7 +50,7 @@ def predict(estimator: ForceEstimator, source: Path, rest: Path | None, fps: flo
     }
     return Results(
         tables={"forces": Table(title, columns, rows)},
-        figures={"forces": gelsight_figures.trace(force, estimator.axes, bounds.error, title)},
+        figures={"forces": figures.trace(force, estimator.axes, bounds.error, title)},
         notes=[text for text, applies in cautions.items() if applies],
     )
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from vtwm.episodes import clock
+from vtwm.episodes.presses import press, shrink
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import Store, writing
 from vtwm.episodes.tables import key, read_table
@@ -24,7 +25,6 @@ from vtwm.episodes.video import (
 )
 from vtwm.errors import InputError
 from vtwm.gelsight.labels import LabelOptions, read_labels
-from vtwm.gelsight.presses import press, shrink
 
 INDEX = "presses.csv"
 TRIAL = re.compile(r"[\W_]*((?<![a-z])(t|trial|take|press|run)[\W_]*)?\d+$", re.IGNORECASE)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vtwm.gelsight.presses import HEIGHT, WIDTH
+from vtwm.episodes.presses import HEIGHT, WIDTH
 
 TOLERANCE = 2.0
 """How many times further from the usual look than any training press a gel may be."""

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from vtwm.calibration import Calibration
-from vtwm.gelsight import envelope
-from vtwm.gelsight.presses import AXES
-from vtwm.report import gelsight_figures
-from vtwm.report.results import Cell, Results, Table, show
+from vtwm.episodes.presses import AXES
+from vtwm.gelsight import envelope, figures
+from vtwm.results import Cell, Results, Table, show
 from vtwm.stats.bootstrap import Interval
 
 Records = dict[str, np.ndarray]
@@ -24,10 +23,8 @@ def summarise(
     _errors(results, tests, source)
     _envelopes(results, records["calibration"], tests, calibration.alpha, force_limit, source)
     _alignment(results, records, source)
-    results.figures["presses"] = gelsight_figures.presses(
-        tests, data.splits, calibration.margin("envelope"), source
-    )
-    results.figures["estimates"] = gelsight_figures.scatter(tests, source)
+    results.figures["presses"] = figures.presses(tests, data.splits, calibration.margin("envelope"), source)
+    results.figures["estimates"] = figures.scatter(tests, source)
 
 
 def _keep(results: Results, name: str, interval: Interval) -> str:

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
+from vtwm.episodes.presses import HEIGHT, WIDTH, cut_splits, press
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import Store, writing
 from vtwm.errors import InputError
 from vtwm.gelsight.elastic import Gel
-from vtwm.gelsight.presses import HEIGHT, WIDTH, cut_splits, press
 
 GEL = Gel()
 FRAMES = 20

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from vtwm.control import task
 from vtwm.datamodules.batches import Pack
 from vtwm.datamodules.control import Start, StartCutter
+from vtwm.datamodules.samples import HORIZON, WindowShape
 from vtwm.datamodules.windows import WindowCutter
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
@@ -21,7 +22,6 @@ from vtwm.policy.rewards import DISCOUNT, height_reward, penalty
 from vtwm.world.module import BLIND, WorldModel
 from vtwm.world.network import Network
 from vtwm.world.paper import PaperNetwork
-from vtwm.world.types import HORIZON, WindowShape
 
 STARTS = range(task.CONTROL_START, task.CONTROL_END - HORIZON + 1, 2)
 

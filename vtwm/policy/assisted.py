@@ -7,13 +7,12 @@ from torch import Tensor
 
 from vtwm.control import task
 from vtwm.control.scripted import FEEDBACK_SHARE
+from vtwm.datamodules.samples import HORIZON
 from vtwm.errors import InputError
 from vtwm.policy.base import HistoryPolicy, Reading, as_action
 from vtwm.policy.rewards import height_reward
-from vtwm.world import hand
 from vtwm.world.module import WorldModel
 from vtwm.world.paper import PaperNetwork
-from vtwm.world.types import HORIZON
 
 GRASP_STEPS, RAMP_STEPS, RAMP = 18, 50, 0.14
 GUARD_SHARE = 7.25 / 8
@@ -24,7 +23,7 @@ class AssistedFeedback(HistoryPolicy):
     """Its state ends with the steps seen, the hand's height when control began, and the ramp's steps."""
 
     def __init__(self, world: WorldModel, guard: bool, budget: float) -> None:
-        if not hand.is_standard(world.layout) or "height" not in world.layout.shapes:
+        if not task.is_standard(world.layout) or "height" not in world.layout.shapes:
             raise InputError(
                 "assisted feedback needs a world model of the lifting task's signals, height too"
             )

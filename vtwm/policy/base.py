@@ -8,10 +8,8 @@ from torch import Tensor, nn
 
 from vtwm.control import task
 from vtwm.control.base import Observation
-from vtwm.world.types import IMAGE_SIZE, History, WindowShape
-
-WIDTHS = (6, 9, task.ACTION_SIZE)
-"""Channels of force, proprioception and action."""
+from vtwm.control.task import IMAGE_SIZE, WIDTHS
+from vtwm.datamodules.samples import History, WindowShape
 
 
 class Reading(NamedTuple):

@@ -10,6 +10,7 @@ from torch import Tensor
 from vtwm.control import task
 from vtwm.datamodules.batches import Pack
 from vtwm.datamodules.control import Start, StartCutter
+from vtwm.datamodules.samples import WindowShape
 from vtwm.episodes.schema import Episode, Layout
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
@@ -26,8 +27,8 @@ from vtwm.policy.imagination import (
 )
 from vtwm.policy.module import PolicyModule
 from vtwm.world.module import WorldModel
+from vtwm.world.network import Prediction
 from vtwm.world.objectives import ResidualObjective
-from vtwm.world.types import Prediction, WindowShape
 
 REFIT_STEPS = 2
 """Imagination uses only the first predicted step, so a refit need not look far."""

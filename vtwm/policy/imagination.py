@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from vtwm.control import task
+from vtwm.datamodules.samples import History, WindowShape
 from vtwm.episodes.schema import Layout
-from vtwm.world.network import Network
+from vtwm.world.network import Network, Prediction
 from vtwm.world.paper import PaperNetwork
 from vtwm.world.residual import ResidualNetwork
-from vtwm.world.types import History, Prediction, WindowShape
 
 
 def every_step(window: WindowShape) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """The ways to train a policy, by the names that configs use."""
 
+from vtwm.checkpoints import load_module
 from vtwm.errors import InputError
 from vtwm.policy.actor_critic import ActorCritic
 from vtwm.policy.grip_module import GripLearner
@@ -17,4 +18,4 @@ def method(name: object) -> type[PolicyModule]:
 
 
 def trained(run: Run) -> PolicyModule:
-    return run.module(method(run.settings().get("method")))
+    return load_module(method(run.settings().get("method")), run.best)

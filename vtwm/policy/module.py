@@ -12,7 +12,7 @@ from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.module import RunModule
 from vtwm.policy.base import Policy
-from vtwm.report.results import Table
+from vtwm.results import Table
 from vtwm.world.module import WorldModel
 
 

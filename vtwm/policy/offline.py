@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from vtwm.control import task
 from vtwm.datamodules.control import Start, StartCutter
+from vtwm.datamodules.samples import History, WindowShape
 from vtwm.errors import InputError
 from vtwm.policy.base import HistoryPolicy
 from vtwm.policy.heads import Actor, follow, head
@@ -15,7 +16,6 @@ from vtwm.policy.module import PolicyModule
 from vtwm.policy.rewards import DISCOUNT, height_reward, penalty
 from vtwm.world.network import Statistics
 from vtwm.world.paper import HISTORY, LATENT, Encoder
-from vtwm.world.types import History, WindowShape
 
 EXPECTILE, INVERSE_TEMPERATURE, WEIGHT_CAP = 0.7, 3.0, 100.0
 

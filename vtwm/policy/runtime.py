@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from vtwm.control import task
+from vtwm.control.task import IMAGE_SIZE
 from vtwm.errors import InputError
 from vtwm.policy.base import Policy, Reading, as_action
 from vtwm.policy.methods import trained
 from vtwm.runs import Run
-from vtwm.world.types import IMAGE_SIZE
 
 Status = Literal["ok", "stale", "invalid"]
 STATUSES: tuple[Status, ...] = ("ok", "stale", "invalid")

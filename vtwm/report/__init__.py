@@ -1,1 +1,1 @@
-"""Figures, tables and videos."""
+"""Comparisons of controllers and of runs, their figures and videos, and the HTML page."""

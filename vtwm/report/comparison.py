@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from vtwm.report.results import Cell, Results, Table
+from vtwm.results import Cell, Results, Table
 
 HEADLINES = re.compile(
     r"test\w*/(force_ratio|peak_ratio)|test(_id)?/peak_margin|executed/(episodes|success|grip_force|lifted|violated)"

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from vtwm.control.metrics import PHASES
 from vtwm.experiments.comparison import POOLED, Estimates, averages, differences
 from vtwm.experiments.evaluation import Evaluation
-from vtwm.report.results import Cell, Results, Table
+from vtwm.results import Cell, Results, Table
 from vtwm.stats.bootstrap import Interval
 
 HEADINGS = {

@@ -13,7 +13,7 @@ import jinja2
 from vtwm.errors import InputError
 from vtwm.files import read_json, read_yaml, write_bytes
 from vtwm.report.comparison import compare
-from vtwm.report.results import CONTENTS, Table, show
+from vtwm.results import CONTENTS, Table, show
 from vtwm.runs import Run
 from vtwm.settings import essential
 

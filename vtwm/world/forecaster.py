@@ -9,15 +9,16 @@ import torch
 from numpy.typing import ArrayLike
 
 from vtwm.calibration import Calibration
+from vtwm.checkpoints import digest, load_module
 from vtwm.datamodules.batches import Batches, Pack
+from vtwm.datamodules.samples import HORIZON, History
 from vtwm.datamodules.windows import WindowCutter
 from vtwm.episodes.schema import OBSERVED, Episode, Layout
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
-from vtwm.runs import Run, digest
+from vtwm.runs import Run
 from vtwm.stats import conformal
 from vtwm.world.module import BLIND, WorldModel
-from vtwm.world.types import HORIZON, History
 
 MAX_STEPS = 1000
 
@@ -180,5 +181,5 @@ def _array(name: str, values: ArrayLike) -> np.ndarray:
 
 
 def load(run: Run) -> Forecaster:
-    model = run.module(WorldModel)
+    model = load_module(WorldModel, run.best)
     return Forecaster(model, Calibration.load(run.calibration, digest(model)))

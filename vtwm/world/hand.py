@@ -1,8 +1,4 @@
-"""What is known of the standard two-finger hand: its symmetry, and how an object's size shows in it.
-
-Standard means the study's signals. Force: normal, up and across for each finger. Proprioception: hand
-position, quaternion and two finger positions, which close along y. Action: six arm commands and the gripper.
-"""
+"""What is known of the standard two-finger hand: its symmetry, and how an object's size shows in it."""
 
 from dataclasses import replace
 from typing import TypeVar
@@ -10,13 +6,13 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
+from vtwm.control.task import FINGERS, HAND_Z, is_standard
+from vtwm.datamodules.samples import History, Outcome, Window
 from vtwm.episodes.schema import Layout
-from vtwm.world.types import History, Outcome, Prediction, Window
+from vtwm.world.network import Prediction
 
 T = TypeVar("T", History, Outcome, Prediction)
 
-HEIGHT, FINGERS = 2, (7, 8)
-"""Channels of proprioception."""
 SIZE_SPREAD = (0.012, 0.004)
 """m: standard deviations of an imagined object's grasp height and half width about the real one's."""
 
@@ -31,14 +27,9 @@ MIRROR = {
 }
 
 
-def is_standard(layout: Layout) -> bool:
-    widths = [layout.width(signal) for signal in ("force", "proprio", "action")]
-    return widths == [6, 9, 7] and layout.normals == (0, 3) and layout.width("contact") in (0, 2)
-
-
 def posture(layout: Layout) -> list[int]:
     """The channels whose absolute value matters. Where on the table a hand is only tells episodes apart."""
-    return [HEIGHT, *FINGERS] if is_standard(layout) else list(range(layout.width("proprio")))
+    return [HAND_Z, *FINGERS] if is_standard(layout) else list(range(layout.width("proprio")))
 
 
 def _mirror(signal: str, values: Tensor, rows: Tensor) -> Tensor:
@@ -67,7 +58,7 @@ def resize_object(window: Window, rows: Tensor) -> Window:
     """
     height, width = (torch.randn(len(rows), device=rows.device) * spread * rows for spread in SIZE_SPREAD)
     shift = torch.zeros_like(window.history.proprio[:, :1])
-    shift[:, 0, HEIGHT], shift[:, 0, FINGERS[0]], shift[:, 0, FINGERS[1]] = height, width, -width
+    shift[:, 0, HAND_Z], shift[:, 0, FINGERS[0]], shift[:, 0, FINGERS[1]] = height, width, -width
     return replace(
         window,
         history=replace(window.history, proprio=window.history.proprio + shift),

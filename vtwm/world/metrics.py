@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
-from vtwm.world.types import HORIZON, Outcome
+from vtwm.datamodules.samples import HORIZON, Outcome
 
 TOUCHING = 0.1
 """N. Where a store has no contact signal, a larger peak counts as contact."""

@@ -9,16 +9,16 @@ from torch import Tensor
 from torchmetrics import MeanMetric
 
 from vtwm.calibration import Calibration
+from vtwm.datamodules.samples import HORIZON, History, Window, WindowShape
 from vtwm.errors import InputError
 from vtwm.module import RunModule
 from vtwm.world import summary
 from vtwm.world.metrics import HorizonMAE, touching
-from vtwm.world.network import Network
+from vtwm.world.network import Network, Prediction
 from vtwm.world.novelty import Novelty
 from vtwm.world.objectives import PaperObjective, ResidualObjective
 from vtwm.world.paper import PaperNetwork
 from vtwm.world.residual import ResidualNetwork
-from vtwm.world.types import HORIZON, History, Prediction, Window, WindowShape
 
 BLIND = "_blind"
 """Ends the names of what a camera model gives without its camera, which has its own calibration."""

@@ -1,13 +1,39 @@
 """What the world-model networks share."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor, nn
 
+from vtwm.datamodules.samples import History, Tensors, WindowShape
 from vtwm.episodes.schema import Layout
 from vtwm.scaling import ChannelStatistics
-from vtwm.world.types import History, Prediction, WindowShape
+
+
+@dataclass
+class Prediction(Tensors):
+    """(B, T, ...) each, after each action."""
+
+    force: Tensor
+    """(B, T, C) N"""
+    peak: Tensor
+    """(B, T, fingers) N"""
+    peak_scale: Tensor
+    """(B, T, fingers) the calibrated margin times this is the peak's bound."""
+    height: Tensor
+    """(B, T, 1) m"""
+    height_scale: Tensor
+    support: Tensor
+    """(B, T, 1) logit"""
+    contact: Tensor
+    """(B, T, fingers) logits"""
+    reward: Tensor
+    proprio: Tensor | None = None
+    slip: Tensor | None = None
+    """(B, T, 1) logit that the object is sliding in the hand."""
+    dropped: Tensor | None = None
+    """(B, T, 1) logit"""
 
 
 class Statistics(nn.Module):

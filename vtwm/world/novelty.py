@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from vtwm.datamodules.samples import History
 from vtwm.episodes.schema import Layout
 from vtwm.world import hand
 from vtwm.world.network import Statistics
-from vtwm.world.types import History
 
 REFERENCES = 3000
 POSTURE_WEIGHT = 4.0

@@ -7,10 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from vtwm.control import task
+from vtwm.datamodules.samples import HORIZON, History, Outcome, Window
 from vtwm.world import hand
+from vtwm.world.network import Prediction
 from vtwm.world.paper import PaperNetwork
 from vtwm.world.residual import ResidualNetwork, squash
-from vtwm.world.types import HORIZON, History, Outcome, Prediction, Window
 
 Terms = dict[str, Tensor]
 SLIDING = 2e-4
@@ -105,7 +107,7 @@ class ResidualObjective(nn.Module):
         if self.training:
             draws = torch.rand(3, size, device=window.start.device)
             seeing = draws[0] >= self.blind
-            if hand.is_standard(network.layout):
+            if task.is_standard(network.layout):
                 mirrored, novel = draws[1] < 0.5, draws[2] < self.novel_objects
                 window = hand.mirror_window(window, mirrored)
                 window = hand.resize_object(window, novel)

@@ -7,9 +7,9 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 
+from vtwm.datamodules.samples import History, WindowShape
 from vtwm.episodes.schema import Layout
-from vtwm.world.network import Network, Statistics
-from vtwm.world.types import History, Prediction, WindowShape
+from vtwm.world.network import Network, Prediction, Statistics
 
 HISTORY = 3
 LATENT = 128

@@ -4,10 +4,10 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 
+from vtwm.datamodules.samples import History, WindowShape
 from vtwm.episodes.schema import Layout
 from vtwm.world import hand
-from vtwm.world.network import Network
-from vtwm.world.types import History, Prediction, WindowShape
+from vtwm.world.network import Network, Prediction
 
 LAGS = (24, 14, 8, 5, 3, 2, 1, 0)
 """The past steps that are read: dense for the present motion, sparse for how the grasp began."""

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.stats import binom, rankdata
 
 from vtwm.calibration import Calibration
-from vtwm.report import forecast_figures
-from vtwm.report.results import Results, Table
+from vtwm.results import Results, Table
 from vtwm.stats import conformal
+from vtwm.world import figures
 from vtwm.world.objectives import SLIDING
 
 BySplit = dict[str, dict[str, np.ndarray]]
@@ -67,11 +67,11 @@ def summarise(
         for split in tests
     }
     results.figures = {
-        "forecast": forecast_figures.forecasts(
+        "forecast": figures.forecasts(
             {s: records[s] for s in tests}, data.splits, calibration.margin("peak")
         ),
-        "error_by_horizon": forecast_figures.errors_by_horizon(metrics, tests),
-        "coverage": forecast_figures.coverage(np.array(calibration.scores["peak"]), maxima),
+        "error_by_horizon": figures.errors_by_horizon(metrics, tests),
+        "coverage": figures.coverage(np.array(calibration.scores["peak"]), maxima),
     }
 
 

@@ -1,4 +1,4 @@
-"""What world models take and give. B samples, H past steps, T future steps; SI units throughout."""
+"""The windows that models are given. B samples, H past steps, T future steps; SI units throughout."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -7,7 +7,6 @@ from torch import Tensor
 
 HORIZON = 5
 """The steps ahead that are scored and bounded."""
-IMAGE_SIZE = 64
 
 
 @dataclass(frozen=True)
@@ -78,28 +77,3 @@ class Window(Tensors):
     other: History | None = None
     """Another episode at the same step, without its camera, for the shuffled baselines."""
     other_actions: Tensor | None = None
-
-
-@dataclass
-class Prediction(Tensors):
-    """(B, T, ...) each, after each action."""
-
-    force: Tensor
-    """(B, T, C) N"""
-    peak: Tensor
-    """(B, T, fingers) N"""
-    peak_scale: Tensor
-    """(B, T, fingers) the calibrated margin times this is the peak's bound."""
-    height: Tensor
-    """(B, T, 1) m"""
-    height_scale: Tensor
-    support: Tensor
-    """(B, T, 1) logit"""
-    contact: Tensor
-    """(B, T, fingers) logits"""
-    reward: Tensor
-    proprio: Tensor | None = None
-    slip: Tensor | None = None
-    """(B, T, 1) logit that the object is sliding in the hand."""
-    dropped: Tensor | None = None
-    """(B, T, 1) logit"""

@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from vtwm.datamodules.samples import HORIZON
 from vtwm.stats import conformal
-from vtwm.world.types import HORIZON
 
 
 def forecasts(

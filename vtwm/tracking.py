@@ -11,7 +11,7 @@ import matplotlib.pyplot  # noqa: F401  wandb.Image uses it without importing it
 import wandb
 
 from vtwm.errors import InputError
-from vtwm.report.results import Results
+from vtwm.results import Results
 from vtwm.settings import flatten
 
 
