@@ -9,7 +9,7 @@ import tempfile
 import time
 
 from vtwm.experiments.collection import Recipe, collect
-from vtwm.sim.base import usable_cores
+from vtwm.parallel import usable_cores
 from vtwm.sim.simulators import SIMULATORS
 
 

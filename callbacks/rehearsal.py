@@ -2,6 +2,7 @@
 
 import copy
 import math
+import shutil
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +14,7 @@ from lightning import Callback
 from vtwm.control import task
 from vtwm.control.explore import Explore
 from vtwm.control.metrics import outcome
-from vtwm.episodes.store import Store
+from vtwm.episodes.store import MANIFEST, Store
 from vtwm.errors import InputError
 from vtwm.policy import figures
 from vtwm.policy.base import Policy, PolicyController
@@ -22,7 +23,7 @@ from vtwm.policy.grip_module import GripLearner
 from vtwm.results import Cell, Results, Table
 from vtwm.sim.builtin import Builtin
 from vtwm.sim.conditions import MAX_EPISODES, PAPER_DOMAINS, conditions
-from vtwm.sim.recording import Part, record
+from vtwm.sim.recording import Part, recorded
 from vtwm.sim.runner import run
 
 Score = dict[str, float]
@@ -118,8 +119,11 @@ class Rounds(Rehearsal):
         while self.config.episodes and (number := len(executed)) <= trainer.current_epoch:
             folder = self.folder / f"round-{number + 1}"
             if trainer.is_global_zero:
+                if not (folder / MANIFEST).is_file():
+                    # An interrupted round begins again: its random numbers depend on the episodes before.
+                    shutil.rmtree(folder, ignore_errors=True)
                 with closing(Builtin()) as simulator:
-                    record(folder, self._parts(pl_module, number), simulator)
+                    recorded(folder, self._parts(pl_module, number), simulator)
             trainer.strategy.barrier()
             executed.append(Store(folder))
 
@@ -129,7 +133,8 @@ class Rounds(Rehearsal):
         first = int(count * self.config.explore_share) * (number == 0)
         # The starting policy is further from slipping than later ones, so it needs a wider spread.
         spread = self.config.spread * (2.5 if number == 0 else 1)
-        return [(Explore(), chosen[:first]), (Exploring(policy, spread, [self.seed, number]), chosen[first:])]
+        exploring = Exploring(policy, spread, [self.seed, number])
+        return [Part("explore", Explore(), chosen[:first]), Part("exploring", exploring, chosen[first:])]
 
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         self.rounds.append(score := self.score(trainer, pl_module.candidate))

@@ -7,8 +7,8 @@ from helpers import refusal, vtwm
 from vtwm.control.metrics import outcome
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
-from vtwm.experiments import collection
 from vtwm.experiments.collection import Recipe, collect, collect_in_shards
+from vtwm.sim import recording
 from vtwm.sim.base import SimulatorError
 
 SMALL = ("--episodes", 9, "--no-camera")
@@ -29,13 +29,13 @@ def whole(tmp_path_factory):
 @pytest.fixture
 def simulated(monkeypatch):
     """The seeds of the episodes that have been run since it was last cleared."""
-    seeds, traces = [], collection.traces
+    seeds, traces = [], recording.traces
 
     def counting(controller, conditions, *rest):
         seeds.extend(each.seed for each in conditions)
         return traces(controller, conditions, *rest)
 
-    monkeypatch.setattr(collection, "traces", counting)
+    monkeypatch.setattr(recording, "traces", counting)
     return seeds
 
 

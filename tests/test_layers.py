@@ -8,7 +8,18 @@ import pytest
 
 from helpers import ROOT
 
-SHARED = ["errors", "files", "settings", "stats", "results", "tracking", "calibration", "checkpoints", "runs"]
+SHARED = [
+    "errors",
+    "files",
+    "settings",
+    "parallel",
+    "stats",
+    "results",
+    "tracking",
+    "calibration",
+    "checkpoints",
+    "runs",
+]
 TRAINING = ["conf", "datamodules", "scaling", "module", "world", "policy", "gelsight"]
 LAYERS = [*SHARED, "episodes", "control", "sim", *TRAINING, "callbacks", "experiments", "report", "cli"]
 

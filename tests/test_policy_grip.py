@@ -104,7 +104,7 @@ def test_an_interrupted_run_continues_to_the_same_weights(
     lift_world, grip_run, tmp_path, monkeypatch, undrawn
 ):
     command = policy_command(tmp_path / "run", "--world_model", lift_world, *SHORT, "--trainer.max_epochs=2")
-    original = rehearsal.record
+    original = rehearsal.recorded
 
     def stop_in_the_second_round(folder, *args):
         if folder.name == "round-2":
@@ -112,7 +112,7 @@ def test_an_interrupted_run_continues_to_the_same_weights(
         return original(folder, *args)
 
     with monkeypatch.context() as patch, pytest.raises(AssertionError):
-        patch.setattr(rehearsal, "record", stop_in_the_second_round)
+        patch.setattr(rehearsal, "recorded", stop_in_the_second_round)
         vtwm(*command)
     vtwm(*command)
     ours, theirs = (read_checkpoint(Run(root).best)["state_dict"] for root in (tmp_path / "run", grip_run))

@@ -1,5 +1,6 @@
 """Writes that leave either the whole new file or the old one."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -15,6 +16,7 @@ from vtwm.errors import InputError
 
 PARTIAL = ".partial-"
 """Begins the name of a file that is still being written."""
+PROGRESS = ".progress"
 
 
 @contextmanager
@@ -87,8 +89,17 @@ def require_unused(path: Path) -> None:
 
 
 @contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
-    """Keep other processes from writing to `folder`. The lock ends with this process, however it ends."""
+def exclusive(folder: Path, marker: Path | None = None) -> Iterator[None]:
+    """Keep other processes from writing to `folder`, which must be unused or have the file `marker`.
+
+    The lock ends with this process, however it ends.
+    """
+
+    def check() -> None:
+        if not (marker and marker.is_file()):
+            require_unused(folder)
+
+    check()
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".lock", timeout=0)
     try:
@@ -96,9 +107,24 @@ def exclusive(folder: Path) -> Iterator[None]:
     except Timeout:
         raise InputError(f"another process is writing to {folder}") from None
     try:
+        check()  # again, as another process may just have finished there
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def continued(marker: Path, settings: Any) -> Iterator[bool]:
+    """Hold the folder of `marker` for a job that is new (True), or was begun with the same settings."""
+    folder = marker.parent
+    with exclusive(folder, marker):
+        if new := not marker.is_file():
+            write_json(marker, settings)
+        elif (other := read_json(marker)) != settings:
+            raise InputError(
+                f"{folder} was begun with other settings, {other}; repeat those, or choose another --out"
+            )
+        yield new
 
 
 @contextmanager
@@ -106,14 +132,20 @@ def staged(out: Path) -> Iterator[Path]:
     """A hidden folder whose contents move to `out` at the end, so that a stopped command can run again."""
     existed, folder = out.exists(), out / ".partial"
     with exclusive(out):
-        require_unused(out)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         try:
             yield folder
         except BaseException:
-            shutil.rmtree(folder if existed else out, ignore_errors=True)
+            shutil.rmtree(folder if existed or (out / PROGRESS).exists() else out, ignore_errors=True)
             raise
         for entry in list(folder.iterdir()):
             entry.rename(out / entry.name)
         folder.rmdir()
+        shutil.rmtree(out / PROGRESS, ignore_errors=True)
+
+
+def progress_path(stage: Path, job: Any) -> Path:
+    """Where a `staged` command keeps the finished parts of a job until it succeeds."""
+    text = json.dumps(job, default=lambda array: array.tolist())
+    return stage.parent / PROGRESS / hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -2,7 +2,9 @@
 
 import argparse
 import secrets
+from dataclasses import asdict
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from vtwm.cli.episode_options import add_domains_option, add_episode_options
 from vtwm.cli.progress import progress_bar
@@ -12,8 +14,8 @@ from vtwm.control.episode_log import read_log
 from vtwm.errors import InputError
 from vtwm.experiments import named
 from vtwm.experiments.evaluation import Trial, evaluate
-from vtwm.files import require_unused, staged, write_json
-from vtwm.sim.conditions import MAX_SEED, PAPER_DOMAINS
+from vtwm.files import progress_path, read_json, staged, write_json
+from vtwm.sim.conditions import MAX_SEED, PAPER_DOMAINS, require_count
 
 
 def main(argv: list[str]) -> None:
@@ -22,49 +24,50 @@ def main(argv: list[str]) -> None:
     task.require_budget(args.budget)
     if bool(args.controllers) == bool(args.log):
         raise InputError("give either controllers to execute, or --log")
-    if args.out:
-        require_unused(args.out)
-    if args.log:
-        records, source = read_log(args.log, args.budget), f"{args.log.name}, budget {args.budget:g} N"
+    with TemporaryDirectory() as scratch, staged(args.out or Path(scratch)) as folder:
+        if args.log:
+            records, source = read_log(args.log, args.budget), f"{args.log.name}, budget {args.budget:g} N"
+        else:
+            records, source = _execute(args, folder)
         chosen, results = certify(records, limits, source)
-    else:
-        domains = args.domain or PAPER_DOMAINS
-        if args.episodes % len(domains):
-            raise InputError(f"--episodes must divide evenly among the {len(domains)} domains")
-        seed = secrets.randbelow(MAX_SEED) if args.seed is None else args.seed
-        trial = Trial(
-            domains,
-            args.episodes // len(domains),
-            seed,
-            "certification",
-            args.simulator,
-            args.lowering,
-            args.budget,
+        print(results)
+        results.save(folder)
+        write_json(
+            folder / "certificate.json", {"certified": chosen, "source": source, "limits": vars(limits)}
         )
-        candidates = {name: named.controller(name, args.budget) for name in args.controllers}
-        with progress_bar("certifying") as progress:
-            evaluation = evaluate(candidates, trial, workers=args.workers, progress=progress)
-        records = {}
-        for name in candidates:
-            violated, dropped, success = (
-                evaluation.values(name, m)[0] > 0 for m in ("violated", "dropped", "success")
-            )
-            records[name] = Record(violated, dropped, success, evaluation.values(name, "grip_force")[0])
-        source = (
-            f"simulator {args.simulator} ({', '.join(domains)}; seed {seed}, lowering {args.lowering}, "
-            f"budget {args.budget:g} N)"
+
+
+def _execute(args: argparse.Namespace, folder: Path) -> tuple[dict[str, Record], str]:
+    """Each candidate's episodes, and where they came from."""
+    domains = args.domain or PAPER_DOMAINS
+    if args.episodes % len(domains):
+        raise InputError(f"--episodes must divide evenly among the {len(domains)} domains")
+    count = args.episodes // len(domains)
+    require_count(count)
+    candidates = {name: named.controller(name, args.budget) for name in args.controllers}
+    seed = _fresh_seed(folder) if args.seed is None else args.seed
+    trial = Trial(domains, count, seed, "certification", args.simulator, args.lowering, args.budget)
+    saved = progress_path(folder, [args.controllers, named.weights(*candidates.values()), asdict(trial)])
+    with progress_bar("certifying") as progress:
+        evaluation = evaluate(candidates, trial, workers=args.workers, progress=progress, saved=saved)
+    evaluation.episodes().save(folder / "episodes.csv")
+    records = {}
+    for name in candidates:
+        violated, dropped, success = (
+            evaluation.values(name, m)[0] > 0 for m in ("violated", "dropped", "success")
         )
-        chosen, results = certify(records, limits, source)
-        episodes = evaluation.episodes()
-    print(results)
-    if args.out:
-        with staged(args.out) as folder:
-            if not args.log:
-                episodes.save(folder / "episodes.csv")
-            results.save(folder)
-            write_json(
-                folder / "certificate.json", {"certified": chosen, "source": source, "limits": vars(limits)}
-            )
+        records[name] = Record(violated, dropped, success, evaluation.values(name, "grip_force")[0])
+    return records, (
+        f"simulator {args.simulator} ({', '.join(domains)}; seed {seed}, lowering {args.lowering}, "
+        f"budget {args.budget:g} N)"
+    )
+
+
+def _fresh_seed(folder: Path) -> int:
+    """An interrupted call keeps its own, so that it can continue."""
+    if not (saved := progress_path(folder, "seed")).exists():
+        write_json(saved, secrets.randbelow(MAX_SEED))
+    return read_json(saved)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,7 +1,8 @@
 """`vtwm evaluate`"""
 
 import argparse
-from dataclasses import replace
+from dataclasses import asdict, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from vtwm.cli.progress import progress_bar
 from vtwm.errors import InputError
 from vtwm.experiments import named
 from vtwm.experiments.evaluation import Evaluation, Trial, evaluate
-from vtwm.files import require_unused, staged, write_json
+from vtwm.files import progress_path, require_unused, staged, write_json
 from vtwm.results import Results
 from vtwm.sim.conditions import PAPER_DOMAINS
 from vtwm.sim.touch_errors import TouchErrors, read_error_runs
@@ -40,8 +41,11 @@ def main(argv: list[str]) -> None:
     settings = {name: str(value) if isinstance(value, Path) else value for name, value in settings.items()}
 
     with staged(args.out) as folder:
+        saved = progress_path(
+            folder, [args.controllers, named.weights(*chain(*methods.values())), asdict(trial)]
+        )
         with progress_bar("evaluating") as progress:
-            evaluation = evaluate(methods, trial, args.videos, args.workers, progress)
+            evaluation = evaluate(methods, trial, args.videos, args.workers, progress, saved)
         results = _report(evaluation, folder, settings)
     _track(results, args.out, settings)
     print(f"\nThe episodes are in {args.out / 'episodes.csv'}, and the rest of the results beside it.")
@@ -74,7 +78,8 @@ def _track(results: Results, out: Path, settings: dict[str, Any]) -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="vtwm evaluate", description="Run controllers on the same environments and compare them."
+        prog="vtwm evaluate",
+        description="Compare controllers on the same environments. Run it again to continue.",
     )
     add = parser.add_argument
     add(

@@ -2,18 +2,20 @@
 
 import argparse
 import shutil
-import tempfile
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from vtwm.calibration import Calibration
 from vtwm.cli.episode_options import add_domains_option, add_episode_options
 from vtwm.control import task
 from vtwm.episodes.store import MANIFEST, Store
 from vtwm.errors import InputError
 from vtwm.experiments import named
-from vtwm.files import read_json, require_unused, staged, write_json
+from vtwm.files import progress_path, read_json, require_unused, staged, write_json
 from vtwm.results import Cell, Results, Table
+from vtwm.runs import Run
 from vtwm.sim.conditions import conditions
-from vtwm.sim.recording import record
+from vtwm.sim.recording import Part, recorded
 from vtwm.sim.simulators import open_simulator
 
 
@@ -24,6 +26,24 @@ def main(argv: list[str]) -> None:
         require_unused(path)
     if args.out and len(args.sources) > 1:
         raise InputError("a calibration holds for one source, so --out takes one")
+    run = Run.open(args.run, "wm")
+    with TemporaryDirectory() as scratch, staged(args.out or args.report or Path(scratch)) as folder:
+        results, calibration, episodes = _measure(args, run, folder)
+        print(results)
+        results.save(folder)
+        if args.out:
+            _copy(run, Run(folder), calibration, episodes)
+    if args.out and args.report:
+        with staged(args.report) as folder:
+            results.save(folder)
+    if args.out:
+        print(f"\n{args.out} is the same model, calibrated on these episodes.", calibration.shortfall() or "")
+        if not all(calibration.scores.values()):
+            print("They had no camera, so forecasts that use one get infinite bounds.")
+
+
+def _measure(args: argparse.Namespace, run: Run, stage: Path) -> tuple[Results, Calibration, dict[str, str]]:
+    """Each source's coverage, and the last one's calibration and episodes with their fingerprints."""
     chosen = [
         each
         for domain in args.domain or ["id"]
@@ -32,29 +52,23 @@ def main(argv: list[str]) -> None:
     stores = {name: Store(name) for name in args.sources if (Path(name) / MANIFEST).is_file()}
     controllers = {name: named.controller(name, args.budget) for name in args.sources if name not in stores}
 
-    # After the quick checks, as these import torch.
-    from vtwm.runs import Run
-    from vtwm.world.recalibration import SPLITS, recalibrate
+    from vtwm.world.recalibration import SPLITS, recalibrate  # after the quick checks, as it imports torch
 
-    run = Run.open(args.run, "wm")
     forecaster, used = run.load(), run.fingerprints() | run.fingerprints("calibration")
+    camera = forecaster.model.camera
+    trial = [args.domain, args.episodes, args.seed, args.simulator, args.lowering, args.budget, camera]
+    for name, controller in controllers.items():
+        out = progress_path(stage, [name, named.weights(controller), *trial])
+        with open_simulator(args.simulator, args.workers) as simulator:
+            stores[name] = recorded(out, [Part(name, controller, chosen)], simulator, args.lowering, camera)
     results = Results()
     rows: list[list[Cell]] = []
     for name in dict.fromkeys(args.sources):
-        with tempfile.TemporaryDirectory() as scratch:
-            if name not in stores:
-                with open_simulator(args.simulator, args.workers) as simulator:
-                    parts = [(controllers[name], chosen)]
-                    stores[name] = record(
-                        Path(scratch), parts, simulator, args.lowering, forecaster.model.camera
-                    )
-            entries = stores[name].entries
-            fresh = {
-                entry.fingerprint: each for each, entry in entries.items() if entry.fingerprint not in used
-            }
-            if not fresh:
-                raise InputError(f"{args.run} has used every episode of {name}; give others, or a new --seed")
-            calibration, found = recalibrate(forecaster, stores[name], list(fresh.values()))
+        entries = stores[name].entries
+        fresh = {entry.fingerprint: each for each, entry in entries.items() if entry.fingerprint not in used}
+        if not fresh:
+            raise InputError(f"{args.run} has used every episode of {name}; give others, or a new --seed")
+        calibration, found = recalibrate(forecaster, stores[name], list(fresh.values()))
         if len(fresh) < len(entries):
             results.notes.append(
                 f"Left out {len(entries) - len(fresh)} episodes of {name}: copies, or used by the run."
@@ -66,24 +80,16 @@ def main(argv: list[str]) -> None:
         f"margin in N; coverage after recalibrating is over {SPLITS} splits into halves"
     )
     results.tables["coverage"] = Table(title, ["source", *(name.replace("_", " ") for name in found)], rows)
-    print(results)
-    if args.report:
-        with staged(args.report) as folder:
-            results.save(folder)
-    if args.out:
-        with staged(args.out) as folder:
-            copy = Run(folder)
-            copy.best.parent.mkdir()
-            for file in ("best", "config", "statistics"):
-                shutil.copyfile(getattr(run, file), getattr(copy, file))
-            episodes = {name: fingerprint for fingerprint, name in fresh.items()}
-            write_json(copy.splits, read_json(run.splits) | {"calibration": episodes})
-            calibration.save(copy.calibration)
-            results.save(folder)
-            copy.mark("wm", finished=True)
-        print(f"\n{args.out} is the same model, calibrated on these episodes.", calibration.shortfall() or "")
-        if not all(calibration.scores.values()):
-            print("They had no camera, so forecasts that use one get infinite bounds.")
+    return results, calibration, {name: fingerprint for fingerprint, name in fresh.items()}
+
+
+def _copy(run: Run, copy: Run, calibration: Calibration, episodes: dict[str, str]) -> None:
+    copy.best.parent.mkdir()
+    for file in ("best", "config", "statistics"):
+        shutil.copyfile(getattr(run, file), getattr(copy, file))
+    write_json(copy.splits, read_json(run.splits) | {"calibration": episodes})
+    calibration.save(copy.calibration)
+    copy.mark("wm", finished=True)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from vtwm.errors import InputError
-from vtwm.files import PARTIAL, atomic, exclusive, read_json, require_unused, staged, write_bytes, write_json
+from vtwm.files import PARTIAL, atomic, exclusive, read_json, staged, write_bytes, write_json
 from vtwm.runs import Run
 from vtwm.settings import essential
 
@@ -52,13 +52,11 @@ def _choose(kind: str, config: dict[str, Any], splits: dict[str, Any], locks: Ex
             run = Run(marker.parent)
             with suppress(InputError, OSError):  # damaged, or another process has it
                 if not run.finished and not _obstacle(run, kind, config, splits):
-                    locks.enter_context(exclusive(run.root))
+                    locks.enter_context(exclusive(run.root, run.marker))
                     print(f"Continuing the interrupted run {run.root}.")
                     return run
     run = Run(config["run_dir"] or RUNS / kind / _new_name())
-    if not run.marker.is_file():
-        require_unused(run.root)
-    locks.enter_context(exclusive(run.root))
+    locks.enter_context(exclusive(run.root, run.marker))
     if run.marker.is_file() and (obstacle := _obstacle(run, kind, config, splits)):
         raise InputError(f"{run.root} {obstacle}; choose another --run_dir or remove it")
     return run

@@ -13,11 +13,11 @@ from pathlib import Path
 from vtwm.episodes.store import MANIFEST, Store
 from vtwm.errors import InputError
 from vtwm.experiments.study import SIZES, Step, Study
-from vtwm.files import exclusive, is_occupied, read_json, require_unused, write_json
+from vtwm.files import continued, is_occupied
+from vtwm.parallel import usable_cores
 from vtwm.report.page import write_page
 from vtwm.results import CONTENTS
 from vtwm.runs import Run
-from vtwm.sim.base import usable_cores
 from vtwm.sim.simulators import SIMULATORS
 
 MAX_SEEDS = 30
@@ -37,12 +37,7 @@ def main(argv: list[str]) -> None:
     if args.list:
         return print(*(f"vtwm {' '.join(step.command)}" for step in steps), sep="\n")
     settings = {"size": args.size, "simulator": args.simulator, "presses": presses and str(presses)}
-    if not (record := out / "study.json").exists():
-        require_unused(out)
-    elif (other := read_json(record)) != settings:
-        raise InputError(f"{out} holds a study with {other}; choose another --out")
-    with exclusive(out):
-        write_json(record, settings)
+    with continued(out / "study.json", settings):
         failed = run_steps(steps, args.jobs, out)
         if found := [step.out for step in steps if (step.out / CONTENTS).exists() and finished(step)]:
             write_page(found, out / "report.html", f"The study, {args.size} size")

@@ -9,7 +9,7 @@ from vtwm import conf
 from vtwm.cli.jobs import add_cluster_options, run_jobs
 from vtwm.errors import InputError
 from vtwm.experiments.sweeps import SEED, Sweep, Trial, arguments
-from vtwm.files import exclusive, read_json, require_unused, write_json
+from vtwm.files import continued, read_json
 from vtwm.report.comparison import compare
 from vtwm.runs import Run
 
@@ -40,14 +40,8 @@ def main(argv: list[str]) -> None:
     if any(word.startswith("--run_dir") for word in command + arguments(drawn[0])):
         raise InputError("each trial gets a run folder of its own: use --out, not --run_dir")
     out = args.out or Path("runs", "sweeps", _slug(sweep.name, command))
-    record = out / "sweep.json"
-    if not record.exists():
-        require_unused(out)
-    elif (other := read_json(record)) != command:
-        raise InputError(f"{out} holds a sweep of `vtwm {' '.join(other)}`; choose another --out")
 
-    with exclusive(out):
-        write_json(record, command)
+    with continued(record := out / "sweep.json", command):
         waiting = [name for name in trials if not Run(out / name).finished]
         print(f"{len(trials) - len(waiting)} of {len(trials)} trials are already finished.")
         commands = []

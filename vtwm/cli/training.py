@@ -286,8 +286,9 @@ class TrainingCLI(LightningCLI):
 
     def _require_unseen(self, run: Run) -> None:
         """Refuse splits that would judge a model by episodes that it learned from in `run`."""
+        trained, shaped = run.fingerprints("train"), run.fingerprints()
         for split, episodes in self._splits().items():
-            learned = run.fingerprints("train") if split == "valid" else run.fingerprints()
+            learned = trained if split == "valid" else shaped
             if split != "train" and (seen := [name for name in episodes if episodes[name] in learned]):
                 raise InputError(
                     f"{run.root} was trained on episode {seen[0]}, which is now in split {split}"

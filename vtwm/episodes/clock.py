@@ -96,8 +96,9 @@ def check_times(times: np.ndarray, where: str, lines: Sequence[int] = ()) -> Non
 def period(times: np.ndarray) -> float:
     """s, the usual step of a checked clock; 0 for a single sample."""
     steps = np.diff(times)
-    steps = np.sort(steps[steps > 0])
-    return float(steps[(len(steps) - 1) // 2]) if len(steps) else 0.0
+    steps = steps[steps > 0]
+    middle = (len(steps) - 1) // 2
+    return float(np.partition(steps, middle)[middle]) if len(steps) else 0.0
 
 
 def summary(times: np.ndarray) -> dict[str, float]:

@@ -13,6 +13,7 @@ from vtwm.episodes.store import Store, writing
 from vtwm.episodes.tagging import assign_splits, read_tags, tag_tables
 from vtwm.episodes.units import name_and_unit
 from vtwm.errors import InputError
+from vtwm.parallel import threaded
 
 
 def import_source(
@@ -44,12 +45,11 @@ def import_source(
         "channels": first.channels,
     }
     with writing(out, recipe, first.normals, rate_hz) as writer:
-        for name in source.names:
-            if name not in writer:
-                converted = first if name == first.episode.name else read(name)
-                with blaming(source, name):
-                    _check_channels(converted, first)
-                    writer.add(converted.episode)
+        missing = [name for name in source.names if name not in writer]
+        for converted in threaded(lambda name: first if name == first.episode.name else read(name), missing):
+            with blaming(source, converted.episode.name):
+                _check_channels(converted, first)
+                writer.add(converted.episode)
             progress(len(writer.entries), len(source.names))
         return writer.finish(splits)
 

@@ -4,8 +4,9 @@ import io
 import json
 import math
 import re
+import threading
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,24 @@ EVENLY = "put `time: frame_index` in the map if the frames are evenly spaced"
 Column = Callable[[str], pa.Array]
 """Gives an episode's rows of a column."""
 Times = Callable[[], np.ndarray]
+
+
+class Columns:
+    """A Parquet file's columns, each read when first needed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.lock = path, threading.Lock()
+        self.known: dict[str, pa.ChunkedArray] = {}
+        with reading(f"{path} cannot be read"):
+            self.file = pq.ParquetFile(path)
+
+    def __getitem__(self, name: str) -> pa.ChunkedArray:
+        with self.lock, reading(f"{self.path} cannot be read"):
+            if name not in self.known:
+                if name not in self.file.schema_arrow.names:
+                    raise InputError(f"{self.path} has no column {name}")
+                self.known[name] = self.file.read([name], use_threads=False)[name]
+            return self.known[name]
 
 
 class LeRobot:
@@ -53,7 +72,8 @@ class LeRobot:
                 )
             self.splits = self._splits()
             self.files = [path / INFO, *dict.fromkeys(map(self._data_file, listing))]
-        self._open: tuple[Path, pq.ParquetFile, dict[str, pa.ChunkedArray]] | None = None
+        # The last file's columns are kept, as the next episode is most often there too.
+        self._columns = lru_cache(1)(Columns)
 
     def _listing(self) -> Iterator[dict[str, Any]]:
         if not self.packed:
@@ -84,28 +104,17 @@ class LeRobot:
     def _data_file(self, episode: dict[str, Any]) -> Path:
         return self._file("data_path", episode, "data")
 
-    def _column(self, path: Path, name: str) -> pa.ChunkedArray:
-        """A whole column. The last file's columns are kept, as the next episode is most often there too."""
-        with reading(f"{path} cannot be read"):
-            if self._open is None or self._open[0] != path:
-                self._open = path, pq.ParquetFile(path), {}
-            _, file, columns = self._open
-            if name not in file.schema_arrow.names:
-                raise InputError(f"{path} has no column {name}")
-            if name not in columns:
-                columns[name] = file.read([name], use_threads=False)[name]
-            return columns[name]
-
     def read(self, name: str) -> Recording:
         with reading(f"{self.path / 'meta'} is damaged"):
             episode = self.episodes[name]
             path, length = self._data_file(episode), episode["length"]
-            rows = np.flatnonzero(self._column(path, "episode_index").to_numpy() == episode["episode_index"])
+            columns = self._columns(path)
+            rows = np.flatnonzero(columns["episode_index"].to_numpy() == episode["episode_index"])
             if len(rows) != length or not length:
                 raise InputError(f"{path.name} has {len(rows)} of its rows, but `meta` counts {length}")
 
             def column(key: str) -> pa.Array:
-                span = self._column(path, key).slice(rows[0], rows[-1] + 1 - rows[0])
+                span = columns[key].slice(rows[0], rows[-1] + 1 - rows[0])
                 return span.take(rows - rows[0]).combine_chunks()
 
             times = cache(lambda: self._times(column))

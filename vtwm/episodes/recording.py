@@ -93,7 +93,8 @@ class Source(Protocol):
     files: list[Path]
     """An interrupted import continues only while these are unchanged."""
 
-    def read(self, name: str) -> Recording: ...
+    def read(self, name: str) -> Recording:
+        """Several threads may call it at once."""
 
 
 @contextmanager

@@ -14,7 +14,7 @@ import numpy as np
 
 from vtwm.episodes.schema import UNITS, Episode, Layout
 from vtwm.errors import InputError
-from vtwm.files import exclusive, is_occupied, read_json, write_bytes, write_json
+from vtwm.files import continued, read_json, require_unused, write_bytes, write_json
 
 FORMAT = "vtwm-episodes"
 VERSION = 1
@@ -145,14 +145,9 @@ def writing(
     source = json.loads(json.dumps(source))
     marker = root / UNFINISHED
     existed = root.exists()
-    if (root / MANIFEST).exists() or (is_occupied(root) and not marker.is_file()):
-        raise InputError(f"{root} already exists; choose another path or remove it")
-    with exclusive(root):
-        began = not marker.exists()
-        if began:
-            write_json(marker, source)
-        elif (other := read_json(marker)) != source:
-            raise InputError(f"{root} was begun with other settings, {other}; repeat those or remove it")
+    if (root / MANIFEST).exists():
+        require_unused(root)
+    with continued(marker, source) as began:
         try:
             yield StoreWriter(root, source, normals, rate_hz)
         except InputError:
@@ -181,11 +176,20 @@ def _chunks(values: np.ndarray) -> tuple[int, ...] | None:
 def _read_file(path: Path, name: str | None = None, signals: Collection[str] = UNITS) -> Episode:
     try:
         with h5py.File(path, "r", locking=False) as file:
-            arrays = {s: file[s][()] for s in UNITS if s == "force" or (s in signals and s in file)}
+            present = set(file)
+            arrays = {s: _array(file, s) for s in UNITS if s == "force" or (s in signals and s in present)}
             return Episode(name or file.attrs["name"], tags=json.loads(file.attrs["tags"]), **arrays)
     except (OSError, KeyError, RuntimeError, ValueError, TypeError) as error:
         cause = f"damaged: {error}" if path.exists() else "missing"
         raise InputError(f"{path}{f' (episode {name})' if name else ''} is {cause}") from None
+
+
+def _array(file: h5py.File, signal: str) -> np.ndarray:
+    """`file[signal][()]`, without the checks that take longer than reading a small array does."""
+    dataset = h5py.h5d.open(file.id, signal.encode())
+    values = np.empty(dataset.shape, dataset.dtype)
+    dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, values)
+    return values
 
 
 def _check_members(splits: Mapping[str, Iterable[str]], known: Collection[str], where: Path) -> None:

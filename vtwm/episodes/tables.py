@@ -84,6 +84,14 @@ class CsvTable:
     def numbers(self, name: str) -> np.ndarray:
         """A column as finite float64. A decimal comma is read as one, unless it could group thousands."""
         cells = self.cells(name)
+        try:
+            values = np.array(cells.cast(pa.float64()))
+        except pa.ArrowInvalid:
+            values = np.array(self._respelled(name, cells).cast(pa.float64()))
+        self._refuse(name, ~np.isfinite(values), "is not a finite number")
+        return values
+
+    def _respelled(self, name: str, cells: pa.Array) -> pa.Array:
         if not _matches(cells, NUMBER).all():
             cells = _ungrouped(cells)
             self._refuse(name, ~_matches(cells, NUMBER), "is not a finite number")
@@ -92,10 +100,7 @@ class CsvTable:
             self._refuse(name, commas, "could mean thousands or decimals; write it without a comma")
         if commas.any() and _flags(pc.match_substring(cells, ".")).any():
             self._refuse(name, commas, "has a comma in a column with decimal points")
-        plain = pc.replace_substring(pc.replace_substring(cells, ",", "."), "−", "-")
-        values = np.array(plain.cast(pa.float64()))
-        self._refuse(name, ~np.isfinite(values), "is not a finite number")
-        return values
+        return pc.replace_substring(pc.replace_substring(cells, ",", "."), "−", "-")
 
     def _refuse(self, name: str, bad: np.ndarray, problem: str) -> None:
         if bad.any():
@@ -167,14 +172,13 @@ def _evidence(lines: list[str], separator: str) -> int:
 
 def _split(text: str, separator: str) -> Rows:
     """The rows that hold something, without their empty last cells."""
-    if '"' in text:  # only then can a cell hold a separator or span lines
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        numbered = [(reader.line_num, row) for row in reader]
-        lists = pa.array([row for _, row in numbered], pa.list_(pa.string()))
-        line = np.array([number for number, _ in numbered])
-    else:
-        lists = pc.split_pattern(pc.split_pattern(pa.array([text]), "\n").flatten(), separator)
-        line = np.arange(1, len(lists) + 1)
+    # Only in quotes can a cell hold a separator or span lines. They mostly end with the header.
+    end = (text.find("\n", text.rfind('"')) + 1 or len(text)) if '"' in text else 0
+    reader = csv.reader(io.StringIO(text[:end]), delimiter=separator, skipinitialspace=True)
+    numbered = [(reader.line_num, row) for row in reader]
+    plain = pc.split_pattern(pc.split_pattern(pa.array([text[end:]]), "\n").flatten(), separator)
+    lists = pa.concat_arrays([pa.array([row for _, row in numbered], plain.type), plain])
+    line = np.append(np.array([n for n, _ in numbered], int), reader.line_num + np.arange(1, len(plain) + 1))
     cells, bounds = pc.utf8_trim_whitespace(lists.flatten()), lists.offsets.to_numpy()
     filled = np.arange(1, len(cells) + 1, dtype=np.int32) * _flags(pc.not_equal(cells, ""))
     last_filled = np.maximum.accumulate(np.append(np.int32(0), filled))

@@ -24,7 +24,7 @@ def read_tags(source: Source, mapping: Map) -> Tags:
     for pattern in (entry for entry in mapping.tags if "{" in entry):
         _from_names(pattern, tags)
     for path in tag_tables(source.path, mapping):
-        _from_table(path, tags)
+        add_from_table(path, tags)
     return unified(tags)
 
 
@@ -45,16 +45,17 @@ def _from_names(pattern: str, tags: Tags) -> None:
         own.update(zip(map(key, parts[1::2]), match.groups(), strict=True))
 
 
-def _from_table(path: Path, tags: Tags) -> None:
-    table, seen = read_table(path, ["episode"]), set()
+def add_from_table(path: Path, tags: Tags, kind: str = "episode") -> None:
+    """`kind` is the column of names. Each other column is a tag."""
+    table, seen = read_table(path, [kind]), set()
     columns = {key(column): table.text(column) for column in table.columns if column}
     names = {key(name): name for name in tags}
-    for row, text in enumerate(columns.pop("episode")):
+    for row, text in enumerate(columns.pop(kind)):
         where, name = f"{path}, line {table.lines[row]}", text if text in tags else names.get(key(text))
         if name is None:
-            raise InputError(f"{where}: there is no episode {text!r}; there are: {listed(list(tags), 3)}")
+            raise InputError(f"{where}: there is no {kind} {text!r}; there are: {listed(list(tags), 3)}")
         if name in seen:
-            raise InputError(f"{where}: episode {name} is listed twice")
+            raise InputError(f"{where}: {kind} {name} is listed twice")
         seen.add(name)
         tags[name] |= {tag: cells[row] for tag, cells in columns.items() if cells[row]}
 

@@ -1,9 +1,7 @@
 """Collecting episodes into a store."""
 
 import shutil
-from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -11,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from vtwm.control import task
-from vtwm.episodes.schema import Episode
-from vtwm.episodes.store import MANIFEST, Store, StoreWriter, encode, writing
+from vtwm.episodes.store import MANIFEST, Store, StoreWriter, writing
 from vtwm.errors import InputError
 from vtwm.experiments import named
 from vtwm.sim.base import SimulatorError
 from vtwm.sim.conditions import PAPER_DOMAINS, Condition, conditions, require_count
-from vtwm.sim.runner import Trace, episode_name, traces
+from vtwm.sim.recording import Part, record
+from vtwm.sim.runner import episode_name
 from vtwm.sim.simulators import open_simulator
 
 SHARDS = "shards"
@@ -115,28 +113,16 @@ def collect(
         plan, source = _shard(plan, *shard), source | {"shard": list(shard)}
     if exist_ok and (out / MANIFEST).is_file():
         return _finished(out, source)
-    controllers = [named.controller(name, recipe.budget) for name in names]
+    parts = [
+        Part(name, named.controller(name, recipe.budget), [each for owner, each in plan if owner == turn])
+        for turn, name in enumerate(names)
+    ]
 
     with (
         open_simulator(recipe.simulator, workers) as simulator,
         writing(out, source, task.NORMALS, task.RATE_HZ) as writer,
-        ThreadPoolExecutor(1) as encoder,
     ):
-        # Drawing and compressing overlap with the next batch's physics, which runs without the GIL.
-        pending: deque[Future[tuple[Episode, bytes]]] = deque()
-
-        def write_down_to(backlog: int) -> None:
-            while len(pending) > backlog or (pending and pending[0].done()):
-                writer.add(*pending.popleft().result())
-                progress(len(writer.entries), len(plan))
-
-        for turn, (name, controller) in enumerate(zip(names, controllers, strict=True)):
-            missing = [each for owner, each in plan if owner == turn and episode_name(each) not in writer]
-            tags = {"controller": name, "simulator": recipe.simulator, "lowering": recipe.lowering}
-            for trace in traces(controller, missing, simulator, recipe.lowering):
-                pending.append(encoder.submit(_encoded, trace, recipe.camera, tags))
-                write_down_to(simulator.batch_size)
-        write_down_to(0)
+        record(writer, parts, simulator, recipe.lowering, recipe.camera, progress)
         return writer.finish({}) if shard else _finish(writer, recipe)
 
 
@@ -194,8 +180,3 @@ def _finished(out: Path, source: dict[str, Any]) -> Store:
 def _finish(writer: StoreWriter, recipe: Recipe) -> Store:
     shutil.rmtree(writer.root / SHARDS, ignore_errors=True)
     return writer.finish({split: list(map(episode_name, each)) for split, each in recipe.splits().items()})
-
-
-def _encoded(trace: Trace, camera: bool, tags: dict[str, Any]) -> tuple[Episode, bytes]:
-    episode = trace.episode(camera, **tags)
-    return episode, encode(episode)

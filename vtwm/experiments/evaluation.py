@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import astuple, dataclass, field, fields
+from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +11,9 @@ from vtwm.control import task
 from vtwm.control.base import Controller
 from vtwm.control.metrics import Outcome, outcome
 from vtwm.errors import InputError
+from vtwm.files import read_json, write_json
 from vtwm.results import Cell, Table
+from vtwm.sim.base import Simulator
 from vtwm.sim.conditions import PAPER_DOMAINS, Condition, conditions
 from vtwm.sim.runner import Trace, traces
 from vtwm.sim.simulators import open_simulator
@@ -95,10 +98,12 @@ def evaluate(
     examples: int = 0,
     workers: int | None = None,
     progress: Callable[[int, int], object] = lambda done, total: None,
+    saved: Path | None = None,
 ) -> Evaluation:
     """Run every controller in every environment. A list of controllers is the training seeds of one method.
 
-    `examples` is how many environments of each domain to keep in full, for videos.
+    `examples` is how many environments of each domain to keep in full, for videos. `saved` is a folder for
+    this evaluation alone, from which it continues after an interruption.
     """
     trial = trial or Trial()
     methods = {name: each if isinstance(each, Sequence) else [each] for name, each in controllers.items()}
@@ -113,11 +118,11 @@ def evaluate(
         for name, runs in methods.items():
             for controller in runs:
                 evaluation.outcomes[name].append(judged := [])
-                for trace in traces(
-                    controller, evaluation.conditions, simulator, trial.lowering, trial.errors
-                ):
-                    judged.append(outcome(trace.episode(), trial.budget))
-                    progress(done := done + 1, total)
+                for first in range(0, len(evaluation.conditions), simulator.batch_size):
+                    batch = evaluation.conditions[first : first + simulator.batch_size]
+                    path = saved and saved / f"{done}-{done + len(batch)}.json"
+                    judged += _judged(controller, batch, simulator, trial, path)
+                    progress(done := done + len(batch), total)
         # Running the few examples again costs less than keeping every episode's states.
         shown = _examples(evaluation, examples)
         replays = [
@@ -125,6 +130,18 @@ def evaluate(
         ]
     evaluation.examples = [dict(zip(methods, same, strict=True)) for same in zip(*replays, strict=True)]
     return evaluation
+
+
+def _judged(
+    controller: Controller, batch: list[Condition], simulator: Simulator, trial: Trial, saved: Path | None
+) -> list[Outcome]:
+    if saved and saved.exists():
+        return [Outcome(*values) for values in read_json(saved)]
+    executed = traces(controller, batch, simulator, trial.lowering, trial.errors)
+    outcomes = [outcome(trace.episode(), trial.budget) for trace in executed]
+    if saved:
+        write_json(saved, list(map(astuple, outcomes)))
+    return outcomes
 
 
 def _examples(evaluation: Evaluation, count: int) -> list[Condition]:

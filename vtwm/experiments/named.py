@@ -49,6 +49,16 @@ def controller(name: str, budget: float = task.BUDGET) -> Controller:
     return PolicyController(policy, budget)
 
 
+def weights(*controllers: Controller) -> list[str]:
+    """Digests of the learned ones. A name such as `latest` may stand for another policy tomorrow."""
+    if not (policies := [each.policy for each in controllers if hasattr(each, "policy")]):
+        return []
+
+    from vtwm.checkpoints import digest
+
+    return list(map(digest, policies))
+
+
 def methods(arguments: Sequence[str], budget: float = task.BUDGET) -> dict[str, list[Controller]]:
     """Controllers by name. `NAME=A,B` names several, such as the training seeds of one method."""
     found: dict[str, list[Controller]] = {}

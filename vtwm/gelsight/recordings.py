@@ -12,8 +12,8 @@ from vtwm.episodes import clock
 from vtwm.episodes.presses import press, shrink
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import Store, writing
-from vtwm.episodes.tables import key, read_table
-from vtwm.episodes.tagging import unified
+from vtwm.episodes.tables import read_table
+from vtwm.episodes.tagging import add_from_table, unified
 from vtwm.episodes.video import (
     IMAGE_SUFFIXES,
     VIDEO_SUFFIXES,
@@ -25,6 +25,7 @@ from vtwm.episodes.video import (
 )
 from vtwm.errors import InputError
 from vtwm.gelsight.labels import LabelOptions, read_labels
+from vtwm.parallel import threaded
 
 INDEX = "presses.csv"
 TRIAL = re.compile(r"[\W_]*((?<![a-z])(t|trial|take|press|run)[\W_]*)?\d+$", re.IGNORECASE)
@@ -99,14 +100,16 @@ def import_recordings(source: Path, out: Path, options: LabelOptions, fps: float
         raise InputError(f"{source} has two recordings named {max(names, key=names.count)}")
     tags = _tags(source, names)
     tables = {recording.name: _force_table(recording) for recording in recordings}
-    first = _read(recordings[0], tables[names[0]], tags[names[0]], options, fps)
+
+    def read(recording: Recording) -> Episode:
+        return _read(recording, tables[recording.name], tags[recording.name], options, fps)
+
+    first = read(recordings[0])
     recipe = {"importer": "gelsight", "folder": source.resolve().name, "presses": len(names), "fps": fps}
     with writing(out, recipe | asdict(options), [first.force.shape[1] - 1]) as writer:
-        for recording, name in zip(recordings, names, strict=True):
-            if name not in writer:
-                writer.add(
-                    first if name == first.name else _read(recording, tables[name], tags[name], options, fps)
-                )
+        missing = [recording for recording in recordings if recording.name not in writer]
+        for episode in threaded(lambda each: first if each.name == first.name else read(each), missing):
+            writer.add(episode)
         return writer.finish({})
 
 
@@ -126,14 +129,7 @@ def _tags(source: Path, names: list[str]) -> dict[str, dict[str, str]]:
         for name in names
     }
     if (source / INDEX).is_file():
-        table = read_table(source / INDEX, ["press"])
-        columns = {key(column): table.text(column) for column in table.columns if column}
-        for row, name in enumerate(columns.pop("press")):
-            if name not in tags:
-                raise InputError(
-                    f"{table.path}, line {table.lines[row]}: there is no press {name!r}; one is {names[0]!r}"
-                )
-            tags[name] |= {tag: cells[row] for tag, cells in columns.items() if cells[row]}
+        add_from_table(source / INDEX, tags, "press")
     return unified(tags)
 
 

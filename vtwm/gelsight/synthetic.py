@@ -11,6 +11,7 @@ from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import Store, writing
 from vtwm.errors import InputError
 from vtwm.gelsight.elastic import Gel
+from vtwm.parallel import threaded
 
 GEL = Gel()
 FRAMES = 20
@@ -112,9 +113,8 @@ def generate(
     with writing(
         out, {"generator": "gelsight", "synthetic": True, "presses": counts, "seed": seed}, [2]
     ) as writer:
-        for shape in names:
-            for number, name in enumerate(names[shape]):
-                if name not in writer:
-                    writer.add(make_press(shape, number, seed))
+        missing = [(shape, n) for shape in names for n, name in enumerate(names[shape]) if name not in writer]
+        for episode in threaded(lambda place: make_press(*place, seed), missing):
+            writer.add(episode)
         splits = cut_splits(names.pop("sphere"), np.random.default_rng(seed))
         return writer.finish(splits | {f"test_{shape}": members for shape, members in names.items()})

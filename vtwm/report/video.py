@@ -14,6 +14,7 @@ from vtwm.control import task
 from vtwm.control.metrics import outcome
 from vtwm.experiments.evaluation import Trial
 from vtwm.files import atomic
+from vtwm.parallel import threaded
 from vtwm.report.controllers import colour, label
 from vtwm.sim.camera import Camera
 from vtwm.sim.runner import Trace, episode_name
@@ -136,6 +137,7 @@ def _encode(path: Path, frames: Iterator[np.ndarray]) -> None:
         stream = container.add_stream("libx264", task.RATE_HZ, options={"crf": "18", "preset": "ultrafast"})
         stream.width, stream.height, stream.pix_fmt = WIDTH, HEIGHT, "yuv420p"
         stream.thread_type = "AUTO"
-        for frame in frames:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
+        copies = (av.VideoFrame.from_ndarray(frame, format="rgb24") for frame in frames)
+        for packets in threaded(stream.encode, copies, threads=1):
+            container.mux(packets)
         container.mux(stream.encode())

@@ -1,6 +1,5 @@
 """What the runner needs of a simulator."""
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -45,10 +44,3 @@ class Simulator(Protocol):
 
 class SimulatorError(OSError):
     """A simulator failed. As an `OSError`, it is shown without a traceback and keeps a half-made store."""
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on, or OMP_NUM_THREADS where that asks for fewer."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return min(cores, int(asked)) if asked.isdecimal() and int(asked) > 0 else cores

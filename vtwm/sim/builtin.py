@@ -11,7 +11,8 @@ import numpy as np
 from mujoco.batch import Batch
 
 from vtwm.control import task
-from vtwm.sim.base import SimulatorError, State, usable_cores
+from vtwm.parallel import usable_cores
+from vtwm.sim.base import SimulatorError, State
 from vtwm.sim.conditions import Condition, Hand
 from vtwm.sim.rotations import matrices
 

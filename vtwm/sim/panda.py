@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from vtwm.errors import InputError
-from vtwm.sim.base import SimulatorError, State, usable_cores
+from vtwm.parallel import usable_cores
+from vtwm.sim.base import SimulatorError, State
 from vtwm.sim.conditions import Condition
 
 PYTHON_VARIABLE = "VTWM_ROBOSUITE_PYTHON"

@@ -1,31 +1,61 @@
-"""Stores of episodes that a controller object executes, for training rounds and recalibration."""
+"""Executes controllers into a store: for collections, training rounds and recalibration."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from vtwm.control import task
 from vtwm.control.base import Controller
-from vtwm.episodes.store import MANIFEST, Store, writing
+from vtwm.episodes.schema import Episode
+from vtwm.episodes.store import MANIFEST, Store, StoreWriter, encode, writing
+from vtwm.parallel import threaded
 from vtwm.sim.base import Simulator
 from vtwm.sim.conditions import Condition
-from vtwm.sim.runner import episode_name, traces
+from vtwm.sim.runner import Trace, episode_name, traces
 
-Part = tuple[Controller, Sequence[Condition]]
-"""Who runs which episodes."""
+
+class Part(NamedTuple):
+    """Who runs which episodes."""
+
+    name: str
+    controller: Controller
+    conditions: Sequence[Condition]
 
 
 def record(
+    writer: StoreWriter,
+    parts: Sequence[Part],
+    simulator: Simulator,
+    lowering: str,
+    camera: bool,
+    progress: Callable[[int, int], object] = lambda done, total: None,
+) -> None:
+    """Add the episodes that `writer` lacks."""
+
+    def executed() -> Iterator[tuple[str, Trace]]:
+        for name, controller, conditions in parts:
+            missing = [each for each in conditions if episode_name(each) not in writer]
+            yield from ((name, trace) for trace in traces(controller, missing, simulator, lowering))
+
+    def encoded(item: tuple[str, Trace]) -> tuple[Episode, bytes]:
+        name, trace = item
+        episode = trace.episode(camera, controller=name, simulator=simulator.name, lowering=lowering)
+        return episode, encode(episode)
+
+    total = sum(len(part.conditions) for part in parts)
+    # Drawing and compressing overlap with the next batch's physics.
+    for episode, data in threaded(encoded, executed(), threads=1, backlog=simulator.batch_size):
+        writer.add(episode, data)
+        progress(len(writer.entries), total)
+
+
+def recorded(
     out: Path, parts: Sequence[Part], simulator: Simulator, lowering: str = "hold", camera: bool = False
 ) -> Store:
-    """Make the store, unless it is finished. An interrupted one keeps its episodes and gets the rest."""
+    """A store without splits, in a folder that the caller keeps for these parts alone."""
     if (out / MANIFEST).is_file():
         return Store(out)
-    source: dict[str, Any] = {"command": "record", "simulator": simulator.name, "lowering": lowering}
+    source = {"command": "record", "simulator": simulator.name, "lowering": lowering}
     with writing(out, source, task.NORMALS, task.RATE_HZ) as writer:
-        for controller, conditions in parts:
-            # All of them again: an exploring controller's random numbers depend on the episodes before.
-            for trace in traces(controller, conditions, simulator, lowering):
-                if episode_name(trace.condition) not in writer:
-                    writer.add(trace.episode(camera, controller=type(controller).__name__))
+        record(writer, parts, simulator, lowering, camera)
         return writer.finish({})
