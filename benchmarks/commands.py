@@ -18,6 +18,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import av
 import h5py
 import numpy as np
 import pyarrow as pa
@@ -57,6 +58,11 @@ def forces(index: int, rows: int, channels: int) -> np.ndarray:
     return np.random.default_rng(index).uniform(0, 5, (rows, channels))
 
 
+def picture(width: int, height: int) -> np.ndarray:
+    noise = np.random.default_rng(0).integers(256, size=(8, 6, 3), dtype=np.uint8)
+    return np.asarray(Image.fromarray(noise).resize((width, height)))
+
+
 def robomimic(path: Path, count: int) -> None:
     with h5py.File(path, "w") as file:
         file.create_group("data").attrs["env_args"] = json.dumps({"env_kwargs": {"control_freq": 20}})
@@ -73,6 +79,23 @@ def logs(folder: Path, count: int) -> None:
         pyarrow.csv.write_csv(pa.table(columns), folder / f"{index}.csv")
     Path("logs.yaml").write_text(
         "rate_hz: 20\nfiles: {force: '*.csv'}\nforce: {keys: [z, x, y], normals: [z]}"
+    )
+
+
+def filmed(folder: Path, count: int) -> None:
+    """Logs, each with 7.5 s of H.264 video at 640×480 and 30 Hz."""
+    logs(folder, count)
+    with av.open(first := folder / "0.mp4", "w") as container:
+        stream = container.add_stream("libx264", 30, options={"preset": "veryfast"})
+        stream.width, stream.height = 640, 480
+        for index in range(225):
+            moved = np.roll(picture(640, 480), 2 * index, axis=1)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(moved, format="rgb24")))
+        container.mux(stream.encode())
+    for index in range(1, count):
+        os.link(first, folder / f"{index}.mp4")
+    Path("filmed.yaml").write_text(
+        "rate_hz: 20\nfiles: {log: '*.csv', camera: '*.mp4'}\nforce: z\nimage: camera"
     )
 
 
@@ -99,8 +122,7 @@ def lerobot(folder: Path, count: int) -> None:
 def press(folder: Path, frames: int) -> None:
     """320×240 JPEG frames with a force table."""
     folder.mkdir(parents=True)
-    noise = np.random.default_rng(0).integers(256, size=(8, 6, 3), dtype=np.uint8)
-    Image.fromarray(noise).resize((240, 320)).save(first := folder / "0.jpg")
+    Image.fromarray(picture(240, 320)).save(first := folder / "0.jpg")
     for index in range(1, frames):
         os.link(first, folder / f"{index}.jpg")
     (folder / "forces.csv").write_text("fn\n" + "0\n" * frames)
@@ -115,6 +137,7 @@ def copies(folders: list[str], count: int) -> None:
 def write_inputs(k: int) -> None:
     for write in (robomimic, logs, lerobot):
         write(Path(f"{write.__name__}-{k}"), 456 * k)
+    filmed(Path(f"filmed-{k}"), 20 * k)
     press(Path(f"frames-{k}/a"), 600 * k)
     Path(f"{k}.csv").write_text("peak_force,dropped\n" + "5.0,0\n" * 2000 * k)
 
@@ -131,6 +154,7 @@ def commands(k: int, first: int) -> dict[str, str]:
         "collect --no-camera": f"collect --out blind-{k} --episodes {456 * k} --no-camera",
         "import robomimic, 456 episodes": f"import robomimic-{k} --out a-{k}",
         "import CSV at 1 kHz, 456 episodes": f"import logs-{k} --out b-{k} --map logs.yaml",
+        "import CSV and VGA video, 20 episodes": f"import filmed-{k} --out f-{k} --map filmed.yaml",
         "import LeRobot, 456 episodes": f"import lerobot-{k} --out c-{k} --map lerobot.yaml",
         "inspect, 456 episodes": f"inspect lift-{k}",
         "wm fit, an epoch": f"wm fit --data.root lift-{k} --run_dir wm-{k} {epoch}",

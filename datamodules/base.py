@@ -29,7 +29,8 @@ class EpisodeDataModule(LightningDataModule):
             split: How to make the splits that the store lacks.
             batch_size: Samples in a training batch, over all processes.
             min_batches: A small training split repeats until an epoch has this many batches.
-            memory_mb: The most that one split keeps in memory. A larger one is read in parts.
+            memory_mb: The most that the training split keeps in memory; the others get a quarter of it.
+                A larger split is read in parts.
         """
         super().__init__()
         for option, value in {
@@ -60,10 +61,11 @@ class EpisodeDataModule(LightningDataModule):
             cutter,
             self.batch_size if training else max(self.batch_size, 256),
             shuffle=training,
-            memory_mb=self.memory_mb,
+            memory_mb=self.memory_mb if training else self.memory_mb / 4,
             rank=self.trainer.global_rank if self.trainer else 0,
             world=self.trainer.world_size if self.trainer else 1,
             repeats=math.ceil(self.min_batches / math.ceil(samples / self.batch_size)) if training else 1,
+            keep=split in ("train", "valid"),
         )
 
     def train_dataloader(self) -> Any:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import Store
+from vtwm.parallel import threaded
 
 B = TypeVar("B")
 
@@ -75,7 +76,7 @@ class Cutter(Generic[B]):
 class Batches(Generic[B]):
     """One split's batches. Each process of `world` gets its part of every batch, with none repeated.
 
-    Episodes are loaded in packs of at most `memory_mb`; a split that fits in one stays loaded.
+    Episodes are loaded in packs of at most `memory_mb`. With `keep`, a split that fits in one stays loaded.
     Training order comes from torch's global generator. `repeats` lengthens a training epoch.
     """
 
@@ -90,9 +91,11 @@ class Batches(Generic[B]):
         rank: int = 0,
         world: int = 1,
         repeats: int = 1,
+        keep: bool = False,
     ) -> None:
         self.store, self.names, self.cutter, self.batch_size = store, names, cutter, batch_size
         self.shuffle, self.rank, self.world, self.repeats = shuffle, rank, world, repeats
+        self.keep = keep
         self.lengths = np.array([store.entries[name].length for name in names], dtype=int)
         self.counts = np.array([len(cutter.starts(length)) for length in self.lengths], dtype=int)
         usable = np.flatnonzero(self.counts)
@@ -128,7 +131,7 @@ class Batches(Generic[B]):
             order = torch.randperm(len(order), generator=generator).tolist()
         for index in order:
             yield from self._pack_batches(index, generator)
-        if len(self.groups) > 1:
+        if len(self.groups) > 1 or not self.keep:
             self._loaded.clear()
 
     def _pack_batches(self, index: int, generator: torch.Generator) -> Iterator[B]:
@@ -155,8 +158,9 @@ class Batches(Generic[B]):
         length = torch.from_numpy(self.lengths[group])
         first = length.cumsum(0) - length
         signals: dict[str, Tensor] = {}
-        for index, row in zip(group, first.tolist(), strict=True):
-            for name, values in self._read(index).items():
+        # One thread reads while this one copies. HDF5 takes no more than one.
+        for row, episode_signals in zip(first.tolist(), threaded(self._read, group, 1, 8), strict=True):
+            for name, values in episode_signals.items():
                 if name not in signals:
                     signals[name] = values.new_empty((int(length.sum()), *values.shape[1:]))
                 signals[name][row : row + len(values)] = values

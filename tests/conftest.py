@@ -2,6 +2,7 @@ import os
 
 import pytest
 from hypothesis import settings
+from PIL import Image
 
 import lifting
 import toy_grasps
@@ -35,7 +36,9 @@ def toy_run(toy_store, tmp_path_factory):
 @pytest.fixture
 def undrawn(monkeypatch):
     """Leave figures empty: drawing them is half the cost of a tiny run."""
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda figure, path, **_: path.touch())
+    monkeypatch.setattr(
+        "matplotlib.figure.Figure.savefig", lambda figure, to, **_: Image.new("1", (1, 1)).save(to, "png")
+    )
 
 
 @pytest.fixture(scope="session")

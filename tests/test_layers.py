@@ -8,18 +8,8 @@ import pytest
 
 from helpers import ROOT
 
-SHARED = [
-    "errors",
-    "files",
-    "settings",
-    "parallel",
-    "stats",
-    "results",
-    "tracking",
-    "calibration",
-    "checkpoints",
-    "runs",
-]
+PLUMBING = ["errors", "files", "settings", "parallel"]
+SHARED = [*PLUMBING, "stats", "results", "tracking", "calibration", "checkpoints", "runs"]
 TRAINING = ["conf", "datamodules", "scaling", "module", "world", "policy", "gelsight"]
 LAYERS = [*SHARED, "episodes", "control", "sim", *TRAINING, "callbacks", "experiments", "report", "cli"]
 

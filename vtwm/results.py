@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vtwm.files import atomic, write_bytes, write_json
+from vtwm.files import write_bytes, write_json
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,15 +55,22 @@ class Results:
     tables: dict[str, Table] = field(default_factory=dict)
     figures: dict[str, "Figure"] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    _drawn: dict[str, bytes] = field(default_factory=dict, repr=False)
+
+    def png(self, name: str) -> bytes:
+        """A finished figure, drawn once for the disk and W&B."""
+        if name not in self._drawn:
+            self.figures[name].savefig(buffer := io.BytesIO(), format="png", dpi=130)
+            self._drawn[name] = buffer.getvalue()
+        return self._drawn[name]
 
     def save(self, folder: Path) -> list[Path]:
         """Write `metrics.json`, `CONTENTS`, `tables/` and `figures/`, and return the figures' paths."""
         for name, table in self.tables.items():
             table.save(folder / "tables" / f"{name}.csv")
         paths = [folder / "figures" / f"{name}.png" for name in self.figures]
-        for path, figure in zip(paths, self.figures.values(), strict=True):
-            with atomic(path) as scratch:
-                figure.savefig(scratch, dpi=130)
+        for path, name in zip(paths, self.figures, strict=True):
+            write_bytes(path, self.png(name))
         defined = {name: value for name, value in sorted(self.metrics.items()) if not math.isnan(value)}
         write_json(folder / "metrics.json", defined)
         tables = [asdict(table) for table in self.tables.values()]

@@ -1,5 +1,6 @@
 """Weights & Biases: online where the user has logged in, and otherwise offline with no prompt."""
 
+import io
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-import matplotlib.pyplot  # noqa: F401  wandb.Image uses it without importing it
 import wandb
+from PIL import Image
 
 from vtwm.errors import InputError
 from vtwm.results import Results
@@ -68,7 +69,7 @@ def tracked(folder: Path, job: str, config: Mapping[str, Any], tracking: Trackin
 
 
 def log_results(run: wandb.Run, results: Results) -> None:
-    if run.disabled:  # spares drawing every figure for nobody
+    if run.disabled:
         return
     tables = {
         f"tables/{name}": wandb.Table(
@@ -76,5 +77,7 @@ def log_results(run: wandb.Run, results: Results) -> None:
         )
         for name, table in results.tables.items()
     }
-    figures = {f"figures/{name}": wandb.Image(figure) for name, figure in results.figures.items()}
+    figures = {
+        f"figures/{name}": wandb.Image(Image.open(io.BytesIO(results.png(name)))) for name in results.figures
+    }
     run.log(results.metrics | tables | figures)
