@@ -43,8 +43,8 @@ class WindowCutter(Cutter[Window]):
                 signals[signal] = torch.zeros(len(episode), 0)
         # With no faster record, the sampled normal force is the only peak that is known.
         signals.setdefault("peak", signals["force"][:, self.layout.normals])
-        if "image" in signals:
-            signals["image"] = resized(signals["image"])
+        if (image := signals.pop("image", None)) is not None and self.shape.frames:
+            signals["image"] = resized(image)
         return signals
 
     def priority(self, pack: Pack, episode: Tensor, start: Tensor) -> Tensor | None:

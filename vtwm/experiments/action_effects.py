@@ -3,13 +3,14 @@
 from contextlib import closing
 
 import numpy as np
+import torch
 
 from vtwm.control import task
 from vtwm.control.scripted import Feedback
 from vtwm.datamodules.samples import HORIZON
 from vtwm.results import Results, Table
 from vtwm.sim.builtin import Builtin
-from vtwm.sim.conditions import conditions
+from vtwm.sim.conditions import Condition, conditions
 from vtwm.sim.runner import run
 from vtwm.world.forecaster import Forecaster
 
@@ -22,31 +23,10 @@ def action_effects(forecaster: Forecaster, domain: str = "id", episodes: int = 1
     The error is that of each branch's difference from the centre action's. Persistence predicts none.
     """
     chosen = conditions(domain, episodes, "evaluation", seed)
-    offsets = np.zeros((len(task.OFFSETS), task.ACTION_SIZE), np.float32)
-    offsets[:, task.COMMAND] = task.OFFSETS
-    misses, effects = [], []
     with closing(Builtin()) as simulator:
-        recorded = run(Feedback(), chosen, simulator, camera=forecaster.model.camera)
-        actions = np.stack([np.asarray(episode.action) for episode in recorded], axis=1)
-        simulator.reset(chosen)
-        for step in range(max(BRANCH_STEPS) + 1):
-            if step in BRANCH_STEPS:
-                branches = np.clip(actions[step] + offsets[:, None], -1, 1)  # (9, episodes, 7)
-                state, executed = simulator.snapshot(), []
-                for action in branches:
-                    executed.append(np.stack([simulator.step(action).peak for _ in range(HORIZON)], axis=1))
-                    simulator.restore(state)
-                predicted = [
-                    [
-                        forecaster.after(episode, step, np.tile(held, (HORIZON, 1))).peak
-                        for episode, held in zip(recorded, action, strict=True)
-                    ]
-                    for action in branches
-                ]
-                true, guessed = (np.array(peaks[1:]) - peaks[0] for peaks in (executed, predicted))
-                misses.append(float(np.abs(guessed - true).mean()))
-                effects.append(float(np.abs(true).mean()))
-            simulator.step(actions[step])
+        size = simulator.batch_size
+        sums = sum(_branch(forecaster, chosen[i : i + size], simulator) for i in range(0, episodes, size))
+    misses, effects = np.divide(sums, episodes).T.tolist()
     names = [*map(str, BRANCH_STEPS), "all"]
     misses, effects = [*misses, float(np.mean(misses))], [*effects, float(np.mean(effects))]
     rows = [
@@ -58,3 +38,26 @@ def action_effects(forecaster: Forecaster, domain: str = "id", episodes: int = 1
         {"action_effect/mae": misses[-1], "action_effect/mae_persistence": effects[-1]},
         {"action_effects": Table(title, ["after step", "model", "persistence", "ratio"], rows)},
     )
+
+
+def _branch(forecaster: Forecaster, chosen: list[Condition], simulator: Builtin) -> np.ndarray:
+    """(branch steps, 2) N: the model's error and the true effect, summed over the episodes."""
+    offsets = np.zeros((len(task.OFFSETS), task.ACTION_SIZE), np.float32)
+    offsets[:, task.COMMAND] = task.OFFSETS
+    recorded = run(Feedback(), chosen, simulator, camera=forecaster.model.camera)
+    actions = np.stack([np.asarray(episode.action) for episode in recorded], axis=1)
+    simulator.reset(chosen)
+    sums = []
+    for step in range(max(BRANCH_STEPS) + 1):
+        if step in BRANCH_STEPS:
+            state, history = simulator.snapshot(), forecaster.histories(recorded, step)
+            executed, predicted = [], []
+            for action in np.clip(actions[step] + offsets[:, None], -1, 1):
+                executed.append(np.stack([simulator.step(action).peak for _ in range(HORIZON)], axis=1))
+                simulator.restore(state)
+                held = torch.from_numpy(action)[:, None].expand(-1, HORIZON, -1)
+                predicted.append(forecaster.predict(history, held).peak)
+            true, guessed = (np.array(peaks[1:]) - peaks[0] for peaks in (executed, predicted))
+            sums.append([np.abs(guessed - true).mean(), np.abs(true).mean()])
+        simulator.step(actions[step])
+    return len(chosen) * np.array(sums)

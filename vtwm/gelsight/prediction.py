@@ -1,6 +1,7 @@
 """A recording's estimated forces, and a store's errors, as tables."""
 
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from vtwm.gelsight import figures
 from vtwm.gelsight.envelope import FACES
 from vtwm.gelsight.estimator import ForceEstimator
 from vtwm.gelsight.recordings import Recording
+from vtwm.parallel import threaded
 from vtwm.results import Results, Table
 
 
@@ -24,16 +26,19 @@ def predict(estimator: ForceEstimator, source: Path, rest: Path | None, fps: flo
     familiar = rest is not None and estimator.tare(estimator.prepare(read_image(rest), rest))
     places: list[tuple[Any, ...]] = []
     forces: list[np.ndarray] = []
-    for frame in recording.read(fps, without=rest):
-        image = estimator.prepare(frame.image, frame.name)
+    frames = threaded(
+        lambda frame: frame._replace(image=estimator.prepare(frame.image, frame.name)),
+        recording.read(fps, without=rest),
+    )
+    while part := list(islice(frames, 256)):
         if rest is None and not forces:
-            familiar = estimator.tare(image)
-        places.append((len(forces), frame.name, frame.time))
-        forces.append(estimator.estimate(image[None])[0])
-    if rest is None and estimator.needs_rest and len(forces) == 1:
+            familiar = estimator.tare(part[0].image)
+        places += [(number, frame.name, frame.time) for number, frame in enumerate(part, len(places))]
+        forces.append(estimator.estimate(np.stack([frame.image for frame in part])))
+    if rest is None and estimator.needs_rest and len(places) == 1:
         raise InputError(f"{source} is a single frame; give --rest, an image of the untouched gel")
 
-    force = np.stack(forces).astype(float)
+    force = np.concatenate(forces).astype(float)
     bounds = estimator.bounds(force)
     faces = [f"{face}_upper" for face in FACES[: bounds.upper.shape[1]]]
     newtons = np.hstack([force, np.full((len(force), 1), bounds.error), bounds.upper]).round(5).tolist()

@@ -1,1 +1,1 @@
-"""Conformal bounds and bootstrap intervals, as pure functions."""
+"""Conformal bounds, bootstrap intervals and risk bounds, as pure functions."""

@@ -1,13 +1,13 @@
 """Finite-sample upper bounds on failure rates."""
 
-from scipy.stats import beta
+from scipy.special import betainccinv
 
 MAX_EPISODES = 10**8
 
 
 def upper_bound(failures: float, episodes: int, delta: float) -> float:
     """Clopper and Pearson's bound: the true rate exceeds it with probability at most `delta`."""
-    return 1.0 if failures >= episodes else float(beta.isf(delta, failures + 1, episodes - failures))
+    return 1.0 if failures >= episodes else float(betainccinv(failures + 1, episodes - failures, delta))
 
 
 def episodes_needed(rate: float, limit: float, delta: float) -> int | None:

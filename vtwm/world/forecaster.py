@@ -91,8 +91,7 @@ class Forecaster:
             if s in OBSERVED
         }
         episode = Episode(episode.name, **seen)  # type: ignore[arg-type]
-        layout = replace(self.layout, shapes={s: values.shape[1:] for s, values in episode.signals().items()})
-        self.model.check_layout(layout, "this call")
+        history = self.histories([episode], len(episode) - 1)
         width = self.layout.width("action")
         planned = np.zeros((HORIZON, 0)) if actions is None else _array("actions", actions)
         if (
@@ -106,13 +105,16 @@ class Forecaster:
             raise InputError(
                 f"actions must be finite numbers, (1 to {MAX_STEPS}, {width}); these are {found}"
             )
-        cutter = self._cutter(layout)
-        if episode.image is not None and not cutter.shape.frames:
-            episode.image = None
-        zero, length = torch.zeros(1, dtype=torch.long), torch.tensor([len(episode)])
-        window = cutter.cut(Pack.of([cutter.prepare(episode)]), zero, length - 1, zero)
-        forecast = self.predict(window.history, torch.from_numpy(planned).float()[None])
+        forecast = self.predict(history, torch.from_numpy(planned).float()[None])
         return Forecast(*(getattr(forecast, field.name)[0] for field in fields(forecast)))
+
+    def histories(self, episodes: Sequence[Episode], step: int) -> History:
+        """What the model reads of each episode at observation `step`."""
+        shapes = {signal: values.shape[1:] for signal, values in episodes[0].signals().items()}
+        self.model.check_layout(layout := replace(self.layout, shapes=shapes), "this call")
+        cutter = self._cutter(layout)
+        pack = Pack.of([cutter.prepare(episode) for episode in episodes])
+        return cutter.cut(pack, pack.ids, torch.full_like(pack.ids, step), pack.ids).history
 
     @torch.inference_mode()
     def predict(self, history: History, actions: torch.Tensor) -> Forecast:

@@ -49,5 +49,5 @@ class Novelty(nn.Module):
         """(B,)"""
         states = self._states(history.force, history.proprio, statistics)
         with torch.autocast(states.device.type, enabled=False):
-            nearest = [torch.cdist(lag, self.references).amin(1) for lag in states.unbind(1)]
-        return torch.stack(nearest).amin(0)
+            nearest = [torch.cdist(rows, self.references).amin(1) for rows in states.flatten(0, 1).split(256)]
+        return torch.cat(nearest).view(states.shape[:2]).amin(1)
