@@ -30,6 +30,21 @@ class SafeCheckpointIO(TorchCheckpointIO):
 class LastCheckpoint(ModelCheckpoint):
     """A class of its own, as Lightning tells callbacks' saved states apart by class."""
 
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        """Tell a moved run's callbacks where it is now. Lightning would forget the best score."""
+        folder = str(self.dirpath)
+        if Path(str(trainer.ckpt_path)).resolve().parent != Path(folder):
+            return
+
+        def moved(path: Any) -> str:
+            return path and str(Path(folder, Path(path).name))
+
+        for state in checkpoint["callbacks"].values():
+            if "dirpath" in state:
+                state |= {name: moved(state[name]) for name in ("best_model_path", "kth_best_model_path")}
+                state["best_k_models"] = {moved(path): x for path, x in state["best_k_models"].items()}
+                state["dirpath"] = folder
+
 
 def checkpoints(run: Run, monitor: str | None) -> list[Callback]:
     """Best before last: a run killed between the two repeats the epoch and loses neither."""

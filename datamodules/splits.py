@@ -7,8 +7,10 @@ import numpy as np
 
 from vtwm.episodes.schema import ROLES, role_of
 from vtwm.episodes.store import Store
+from vtwm.episodes.tables import key, label
 from vtwm.errors import InputError
 
+Value = str | int | float
 Splits = dict[str, list[str]]
 """Episode names for `train`, `valid`, `calibration` and each split whose name begins with `test`."""
 
@@ -32,7 +34,7 @@ class SplitConfig:
     test: float = 0.15
     seed: int = 0
     group_by: str | None = None
-    hold_out: dict[str, list[str]] = field(default_factory=dict)
+    hold_out: dict[str, list[Value] | Value] = field(default_factory=dict)
 
 
 def resolve_splits(store: Store, config: SplitConfig) -> Splits:
@@ -40,7 +42,7 @@ def resolve_splits(store: Store, config: SplitConfig) -> Splits:
     splits = _stored(store)
     assigned = {name for names in splits.values() for name in names}
     splits.setdefault("train", [name for name in store.entries if name not in assigned])
-    if any(config.hold_out.values()):
+    if any(values != [] for values in config.hold_out.values()):
         _hold_out(store, splits, config.hold_out)
     missing = [role for role in ROLES[1:] if not any(split.startswith(role) for split in splits)]
     if missing:
@@ -81,17 +83,18 @@ def _stored(store: Store) -> Splits:
 
 def _tag(store: Store, name: str, tag: str) -> str:
     tags = store.entries[name].tags
-    if tag not in tags:
+    if tag not in tags and (tag := key(tag)) not in tags:
         raise InputError(f"episode {name} has no tag {tag!r}; it has: {', '.join(tags) or 'none'}")
     return str(tags[tag])
 
 
-def _hold_out(store: Store, splits: Splits, hold_out: dict[str, list[str]]) -> None:
+def _hold_out(store: Store, splits: Splits, hold_out: dict[str, list[Value] | Value]) -> None:
     roles = [role for role in ROLES[:3] if role in splits]
     held: dict[str, None] = {}
-    for tag, values in hold_out.items():
-        found = {name: _tag(store, name, tag) for role in roles for name in splits[role]}
-        if unknown := set(values) - set(found.values()):
+    for tag, given in hold_out.items():
+        values = {label(str(value)) for value in (given if isinstance(given, list) else [given])}
+        found = {name: label(_tag(store, name, tag)) for role in roles for name in splits[role]}
+        if unknown := values - set(found.values()):
             known = ", ".join(sorted(set(found.values())))
             raise InputError(f"hold_out: no episode has {tag} {min(unknown)!r}; there are: {known}")
         held |= dict.fromkeys(name for name, value in found.items() if value in values)
@@ -108,8 +111,8 @@ def _carve(store: Store, pool: list[str], shares: dict[str, float], config: Spli
         raise InputError(f"the split shares {shares} must be positive and add up to less than 1")
     groups: dict[str, list[str]] = {}
     for name in pool:
-        key = _tag(store, name, config.group_by) if config.group_by else store.entries[name].fingerprint
-        groups.setdefault(key, []).append(name)
+        group = _tag(store, name, config.group_by) if config.group_by else store.entries[name].fingerprint
+        groups.setdefault(group, []).append(name)
     sizes = {role: max(1, round(share * len(groups))) for role, share in shares.items()}
     if sum(sizes.values()) >= len(groups):
         raise InputError(
@@ -130,15 +133,15 @@ def _check_disjoint(store: Store, splits: Splits, group_by: str | None) -> None:
     seen: dict[tuple[str, str], tuple[str, str]] = {}
     for split, names in splits.items():
         for name in names:
-            keys = [("recording", store.entries[name].fingerprint)]
+            marks = [("recording", store.entries[name].fingerprint)]
             if group_by:
-                keys.append((group_by, _tag(store, name, group_by)))
-            for key in keys:
-                first_split, first = seen.setdefault(key, (split, name))
+                marks.append((group_by, _tag(store, name, group_by)))
+            for mark in marks:
+                first_split, first = seen.setdefault(mark, (split, name))
                 if first_split != split and first == name:
                     raise InputError(f"episode {name} is in two splits, {first_split} and {split}")
                 if first_split != split:
                     raise InputError(
-                        f"episodes {first} ({first_split}) and {name} ({split}) are the same {key[0]}, "
+                        f"episodes {first} ({first_split}) and {name} ({split}) are the same {mark[0]}, "
                         "which must not be in two splits"
                     )

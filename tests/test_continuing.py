@@ -1,9 +1,13 @@
 """Commands that execute episodes continue where they stopped."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from helpers import refusal, vtwm
 from toy_grasps import read
+from vtwm.files import exclusive, wait_for
 from vtwm.sim.builtin import Builtin
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -68,3 +72,20 @@ def test_a_recalibration_keeps_its_recorded_episodes(lift_world, batches, tmp_pa
     assert not set(batches[0]) & {seed for batch in batches[3:] for seed in batch}
     vtwm(*command, "--out", tmp_path / "b")
     assert read(tmp_path / "a", "calibration") == read(tmp_path / "b", "calibration")
+
+
+def test_a_collection_does_not_continue_with_other_weights(grip_run, batches, tmp_path, capsys, monkeypatch):
+    command = ["collect", "--controller", grip_run, "--episodes=7", "--no-camera", "--out", tmp_path]
+    assert "went down" in refusal(capsys, *command)
+    monkeypatch.setattr("vtwm.checkpoints.digest", lambda policy: "retrained")
+    assert "other settings" in refusal(capsys, *command)
+
+
+def test_a_command_waits_for_a_job_that_still_holds_its_folder(tmp_path, monkeypatch):
+    said = threading.Event()
+    monkeypatch.setattr("builtins.print", lambda *_, **__: said.set())
+    with ThreadPoolExecutor(1) as pool:
+        with exclusive(tmp_path):
+            waiting = pool.submit(wait_for, [tmp_path / "unused", tmp_path])
+            assert said.wait(60) and not waiting.done()
+        waiting.result(60)

@@ -214,8 +214,8 @@ def test_effects_scores_a_model_that_ignores_actions_as_persistence(toy_run, tmp
         assert [row["after step"] for row in csv.DictReader(table)] == ["44", "78", "112", "all"]
 
     forecaster = load(toy_run)
-    after = forecaster.after
-    forecaster.after = lambda episode, step, actions: after(episode, step, 0 * actions)
+    predict = forecaster.predict
+    forecaster.predict = lambda history, actions: predict(history, 0 * actions)
     monkeypatch.setattr("vtwm.world.forecaster.load", lambda run: forecaster)
     vtwm("effects", toy_run, "--episodes=1", "--out", tmp_path / "deaf")
     model, deaf = (toy_grasps.read(tmp_path / name) for name in ("model", "deaf"))

@@ -171,3 +171,40 @@ def test_one_object_in_two_spellings_stays_one(tmp_path):
         write_images(tmp_path / "in" / name, count)
         write_csv(tmp_path / "in" / name / "forces.csv", {"fn": range(count)})
     assert {entry.tags["object"] for entry in imported(tmp_path).entries.values()} == {"Golf Ball"}
+
+
+def test_companions_in_any_letter_case_and_a_column_of_splits(tmp_path, capsys):
+    write_images(tmp_path / "in" / "mug_1")
+    (tmp_path / "in" / "mug_1" / "notes").mkdir()
+    Image.fromarray(grey(20)).save(tmp_path / "in" / "mug_1_Rest.PNG")
+    write_csv(tmp_path / "in" / "mug_1_Forces.CSV", {"time": np.arange(90) / 100, "fn": range(90)})
+    write_csv(tmp_path / "in" / "mug_1_Times.csv", {"time": [0.0, 0.05, 0.5]})
+    write_csv(tmp_path / "in" / "mug_2_forces.csv", {"fn": [1]})
+    write_csv(tmp_path / "in" / "Presses.csv", {"Press": ["Mug_1"], "Split": ["Test"]})
+    store = imported(tmp_path)
+    press = store.read("mug_1")
+    assert (press.force[1:, 0].tolist(), shown(press)[0], store.splits) == (
+        [0, 5, 50],
+        20,
+        {"test": ["mug_1"]},
+    )
+    assert "no frames: mug_2_forces.csv" in capsys.readouterr().out
+
+
+def test_an_ati_log_labels_frames_by_its_sequence_numbers(tmp_path):
+    write_images(tmp_path / "in" / "a")
+    rows = "".join(f"{n + 1},0,0,{100 * n},Sat Jan 02 16:45:31 EST 2027\n" for n in range(30))
+    opening = "RDT Sample Rate: 100\nCounts per Unit Force: 1000\nRDT Sequence,Fx,Fy,Fz,Time\n"
+    (tmp_path / "in" / "a_forces.csv").write_text(opening + rows)
+    assert imported(tmp_path, "--fps=10").read("a").force[1:, 2] == pytest.approx([0, 1, 2])
+
+
+def test_an_interrupted_import_does_not_continue_with_other_labels(tmp_path, capsys, monkeypatch):
+    write_images(tmp_path / "in" / "a")
+    write_csv(tmp_path / "in" / "a_forces.csv", {"fn": [0, 1, 2]})
+    command = ["gelsight", "import", tmp_path / "in", "--out", tmp_path / "data"]
+    with monkeypatch.context() as patch:
+        patch.setattr("vtwm.episodes.store.StoreWriter.finish", lambda *_: (tmp_path / "gone").read_text())
+        refusal(capsys, *command)
+    write_csv(tmp_path / "in" / "a_forces.csv", {"fn": [0, 10, 20]})
+    assert "other settings" in refusal(capsys, *command)

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from helpers import vtwm
 from own_recordings import frame_numbers, imported, refused, write_csv, write_video
+from vtwm.control.episode_log import read_log
 
 MS = np.arange(1001)
 FORCE = "rate_hz: 10\nforce: fz\n"
@@ -113,6 +115,7 @@ def test_episodes_are_found_at_any_depth_in_natural_order(logs):
         ({"t": MS / 1000, "fz": -MS}, "mostly negative"),
         ({"t": MS / 1000, "fz": np.where(MS == 7, np.nan, 1)}, "line 9: fz 'nan' is not a finite number"),
         ({"t": MS / 1000, "fz (V)": MS}, "force.scale"),
+        ({"t": MS / 1000, "fz (mN)": MS}, "force has fz (mN) where episode a has fz"),
         ({"t": MS / 1000, "fy": MS}, "there is no 'fz'; there are: log (t, fy)"),
         ({"t": [0, 0.001], "fz": [1, 2]}, "shorter than one step"),
         ({"t": [0, 0.001, 0.002, 1e8], "fz": [1, 2, 3, 4]}, "over the limit"),
@@ -139,3 +142,77 @@ def test_a_missing_file_and_clocks_that_never_meet_are_refused(tmp_path, capsys)
     assert "episode b: it has no b/robot.csv" in refused(capsys, logs, mapping)
     write_csv(logs / "b/robot.csv", {"t": 90 + MS / 1000, "u": MS})
     assert "but robot from 90.000" in refused(capsys, logs, mapping)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        {"millis": MS},
+        {"t/ms": MS},
+        {"time, ms": MS},
+        {"Time (min)": MS / 60_000},
+        {"field.header.stamp": 5 * 10**9 + MS * 10**6},
+        {"header.stamp.sec": 7 + (MS + 600) // 1000, "header.stamp.nanosec": (MS + 600) % 1000 * 10**6},
+        {"time": [f"23:59:59.{500 + n}" if n < 500 else f"00:00:00.{n - 500:03}" for n in MS]},
+    ],
+    ids=lambda times: next(iter(times)),
+)
+def test_clocks_as_loggers_write_them(logs, times):
+    write_csv(logs / "a.csv", times | {"fz": MS})
+    assert imported(logs, FORCE).read("a").force[:, 0].tolist() == list(range(0, 1001, 100))
+
+
+def test_settings_may_stand_above_a_table_of_dates(logs):
+    rows = "".join(f"2027-01-02T10:00:{n / 1000:06.3f},{n}\n" for n in MS)
+    (logs / "a.csv").write_text(f"Sample rate,1000\nForce Units: kN\ntime,force\n{rows}")
+    assert imported(logs, "rate_hz: 10\nforce: force").read("a").force[1, 0] == 100_000
+
+
+def test_samples_that_come_in_bursts_have_their_mean_rate(logs):
+    write_csv(logs / "a.csv", {"t": MS // 4 * 0.04 + MS % 4 * 1e-4, "fz": MS})
+    assert imported(logs, FORCE).entries["a"].tags["clocks"]["log"]["rate_hz"] == 100
+
+
+def test_a_unit_is_neither_guessed_nor_applied_twice(logs, capsys):
+    write_csv(logs / "a.csv", {"t": MS / 1000, "load_g": MS, "Fz/mN": MS})
+    assert "may be a weight" in refused(capsys, logs, "rate_hz: 10\nforce: load_g")
+    assert "do it again" in refused(capsys, logs, "rate_hz: 10\nforce: {keys: fz, scale: 0.001}")
+    assert imported(logs, FORCE).read("a").force[-1, 0] == 1
+
+
+def test_a_drop_between_steps_lasts(logs):
+    write_csv(logs / "a.csv", {"t": MS / 1000, "fz": MS, "fell": MS == 850})
+    assert imported(logs, FORCE + "dropped: fell").read("a").dropped[:, 0].tolist() == [0] * 9 + [1, 1]
+
+
+def test_what_follows_the_last_step_is_reported_and_counts_against_a_certificate(logs, capsys):
+    late = MS[:950] > 920
+    write_csv(logs / "a.csv", {"t": MS[:950] / 1000, "fz": 1 + 11 * late, "fell": late})
+    store = imported(logs, FORCE + "dropped: fell")
+    assert store.read("a").peak.max() == 1 and "up to 12 N" in capsys.readouterr().out
+    (record,) = read_log(store.root, budget=8).values()
+    assert record.violated.all() and record.dropped.all()
+    vtwm("inspect", store.root)
+    assert "a drop after the last step" in capsys.readouterr().out
+
+
+def test_a_short_video_and_stray_files_are_reported(logs, capsys):
+    write_video(logs / "a.mp4", 6, 20)
+    write_csv(logs / "b.tsv", {"t": MS / 1000, "fz": MS})
+    imported(logs, FORCE + "image: cam\nfiles: {log: '*.csv', cam: '*.mp4'}")
+    printed = capsys.readouterr().out
+    assert "up to 0.8 s of force" in printed and "fit no pattern: b.tsv" in printed
+
+
+def test_linked_folders_count_once_and_split_patterns_ignore_case(logs, tmp_path):
+    write_csv(tmp_path / "elsewhere/1.csv", {"t": MS / 1000, "fz": 2 * MS})
+    write_csv(logs / "mug/1.csv", {"t": MS / 1000, "fz": 3 * MS})
+    for name, target in {
+        "Egg": "../elsewhere",
+        "again": "mug",
+        "loop": "..",
+        "twice": "../elsewhere",
+    }.items():
+        (logs / name).symlink_to(target)
+    store = imported(logs, FORCE + "splits: {test: ['egg/*']}")
+    assert list(store.entries) == ["a", "Egg/1", "mug/1"] and store.splits == {"test": ["Egg/1"]}

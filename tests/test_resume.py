@@ -193,3 +193,23 @@ def test_a_run_begun_from_another_continues_from_its_own_last_epoch(
     assert "unfinished run with ckpt_path" in refusal(capsys, *plain)
     vtwm(*warm)
     assert epochs == [2, 3, 3]
+
+
+def test_a_failed_extension_puts_every_result_back(toy_store, toy_run, tmp_path, capsys, monkeypatch):
+    run = Path(shutil.copytree(toy_run, tmp_path / "run"))
+    before = contents(run)
+    monkeypatch.setattr("vtwm.results.Results.png", lambda *_: (tmp_path / "gone").read_bytes())
+    again = ["--run_dir", run, "--ckpt_path", run / "checkpoints" / "last.ckpt", "--calibration.alpha=0.9"]
+    assert "gone" in refusal(capsys, *fit_command(toy_store, *again))
+    assert before.items() <= contents(run).items() and load(run).calibration == load(toy_run).calibration
+
+
+def test_a_moved_run_remembers_its_best_checkpoint(toy_store, toy_run, tmp_path, monkeypatch):
+    run, log = Path(shutil.copytree(toy_run, tmp_path / "moved")), WorldModel.log
+
+    def worse(model, name, value, **options):
+        log(model, name, value + 100 * (name == model.monitor), **options)
+
+    monkeypatch.setattr(WorldModel, "log", worse)
+    fit(toy_store, run, "--ckpt_path", run / "checkpoints" / "last.ckpt", "--trainer.max_epochs=3")
+    assert load(run).calibration.model == load(toy_run).calibration.model

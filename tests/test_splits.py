@@ -47,7 +47,7 @@ def test_stored_splits_are_kept_and_missing_ones_come_from_train():
 
 def test_held_out_values_are_only_tested():
     store = store_of(24, train=range(18), valid=[18, 19, 20], calibration=[21, 22, 23])
-    splits = resolve_splits(store, SplitConfig(hold_out={"object": ["1", "5"]}))
+    splits = resolve_splits(store, SplitConfig(hold_out={"Object": ["1", 5]}))
     assert sorted(map(int, splits.pop("test_held_out"))) == [1, 5, 7, 11, 13, 17, 19, 23]
     assert {int(name) % 6 for names in splits.values() for name in names} == {0, 2, 3, 4}
 

@@ -140,7 +140,7 @@ def test_a_sweep_skips_finished_trials_outlives_failed_ones_and_compares_over_se
         assert (row["setting"], row["seeds"]) == (f"inputs={name}", "2")
         assert row["valid/force_mae"] == f"{np.mean(errors):.3f} ± {abs(errors[0] - errors[1]) / 2**0.5:.3f}"
 
-    assert "holds a sweep of" in refusal(capsys, *command, "--model.lr=0.1")
+    assert "other settings" in refusal(capsys, *command, "--model.lr=0.1")
     assert "not --run_dir" in refusal(capsys, *command, "--run_dir=x")
 
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,7 +16,7 @@ from vtwm.errors import InputError
 
 PARTIAL = ".partial-"
 """Begins the name of a file that is still being written."""
-PROGRESS = ".progress"
+PROGRESS, LOCK = ".progress", ".lock"
 
 
 @contextmanager
@@ -76,6 +76,29 @@ def read_yaml(path: Path, as_text: bool = False) -> dict[str, Any]:
     return value
 
 
+def walk(top: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
+    """`os.walk` without what is hidden. It follows a link to a folder that it would not otherwise reach."""
+    seen = {top.resolve(), *top.resolve().parents}
+
+    def wanted(folder: Path) -> bool:
+        target = folder.resolve()
+        alias = folder.is_symlink() and target.is_relative_to(top.resolve())
+        if alias or target in seen or folder.name.startswith((".", "__MACOSX")):
+            return False
+        seen.add(target)
+        return True
+
+    for parent, inner, files in os.walk(top, followlinks=True):
+        inner[:] = [name for name in sorted(inner) if wanted(Path(parent, name))]
+        yield Path(parent), inner, [name for name in files if name[0] not in ".~"]
+
+
+def stamp(paths: Iterable[Path]) -> str:
+    """A code that changes when one of these files does."""
+    facts = [(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns) for path in paths]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
 def is_occupied(path: Path) -> bool:
     """Whether `path` is a file, or a folder with something visible in it."""
     if path.is_dir():
@@ -101,7 +124,7 @@ def exclusive(folder: Path, marker: Path | None = None) -> Iterator[None]:
 
     check()
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock", timeout=0)
+    lock = FileLock(folder / LOCK, timeout=0)
     try:
         lock.acquire()
     except Timeout:
@@ -111,6 +134,19 @@ def exclusive(folder: Path, marker: Path | None = None) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def wait_for(folders: Iterable[Path]) -> None:
+    """Until no process is writing to them, as jobs may that have outlived their command."""
+    for folder in folders:
+        if (folder / LOCK).exists():
+            lock = FileLock(folder / LOCK)
+            try:
+                lock.acquire(timeout=0)
+            except Timeout:
+                print(f"Waiting for the process that is still writing to {folder}.", flush=True)
+                lock.acquire()
+            lock.release()
 
 
 @contextmanager

@@ -32,13 +32,13 @@ def main(argv: list[str]) -> None:
     )
     count = DEFAULT_SHARDS if args.shards is None else args.shards
 
-    def submit(folders: dict[int, Path]) -> list[bool]:
+    def submit(folders: dict[int, Path]) -> None:
         # A job is this same command: the later --out wins, and --job-index keeps it from submitting more.
         commands = [
             ["collect", *argv, f"--out={folder}", f"--job-index={index}", "--exist-ok"]
             for index, folder in folders.items()
         ]
-        return run_jobs(commands, args, args.out / SHARDS / "logs")
+        run_jobs(commands, args, args.out / SHARDS / "logs")
 
     began = time.perf_counter()
     if args.cluster and args.job_index is None:

@@ -5,11 +5,12 @@ from dataclasses import fields
 from pathlib import Path
 
 from vtwm.episodes.clock import SECONDS
+from vtwm.episodes.recording import listed
 from vtwm.episodes.store import MANIFEST, Store
 from vtwm.files import require_unused
 from vtwm.gelsight import sparsh, synthetic
 from vtwm.gelsight.labels import LabelOptions
-from vtwm.gelsight.recordings import import_recordings
+from vtwm.gelsight.recordings import import_recordings, unused_tables
 
 
 def _add_out(parser: ArgumentParser) -> None:
@@ -71,6 +72,8 @@ def import_(parser: ArgumentParser, argv: list[str]) -> None:
     args = parser.parse_args(argv)
     options = LabelOptions(**{field.name: getattr(args, field.name) for field in fields(LabelOptions)})
     _describe(import_recordings(args.source, args.out, options, args.fps))
+    if unused := unused_tables(args.source):
+        print(f"Left out force tables that have no frames: {listed(unused, 4)}.")
 
 
 COMMANDS = {"synthetic": generate, "download": download, "import": import_}

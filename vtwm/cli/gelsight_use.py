@@ -31,10 +31,10 @@ def predict(parser: ArgumentParser, argv: list[str]) -> None:
     args = _parse(parser, argv, (".csv", ".svg"))
     estimator = Run.open(args.run, "gelsight").load()
     results = prediction.predict(estimator, args.source, args.rest, args.fps)
-    results.tables["forces"].save(args.out)
     # Not PNG: beside the frames, the plot would be read as one, or replace a frame of the same name.
     with atomic(plot := args.out.with_suffix(".svg")) as scratch:
         results.figures["forces"].savefig(scratch)
+        results.tables["forces"].save(args.out)
     print(f"Wrote {len(results.tables['forces'].rows)} frames to {args.out}, and a plot to {plot}.")
     for note in filter(None, [*results.notes, estimator.calibration.shortfall()]):
         print(note)

@@ -8,9 +8,10 @@ from typing import NoReturn
 from vtwm.cli.progress import progress_bar
 from vtwm.episodes import lerobot, logs
 from vtwm.episodes.draft import describe
+from vtwm.episodes.health import left_out
 from vtwm.episodes.importing import import_source
 from vtwm.episodes.mapping import Map, read_map
-from vtwm.episodes.recording import Source
+from vtwm.episodes.recording import Source, listed
 from vtwm.episodes.robomimic import Robomimic
 from vtwm.errors import InputError
 from vtwm.files import write_bytes
@@ -41,6 +42,10 @@ def main(argv: list[str]) -> None:
         store = import_source(source, mapping, args.out, progress)
     splits = ", ".join(f"{split} {len(names)}" for split, names in store.splits.items())
     print(f"Imported {len(store)} episodes to {store.root}. Splits: {splits or 'none; `fit` draws them'}.")
+    if isinstance(source, logs.Logs) and source.unused:
+        print(f"- left out: files that fit no pattern: {listed(source.unused, 4)}")
+    for flag in left_out(store):
+        print(f"- {flag}")
     print(f"Check them with: vtwm inspect {shlex.quote(str(store.root))}")
 
 

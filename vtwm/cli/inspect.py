@@ -55,7 +55,9 @@ def _headline(store: Store) -> str:
     rate = f"at {layout.rate_hz:g} Hz" if layout.rate_hz else "at an unknown rate"
     signals = ", ".join(f"{signal} {'×'.join(map(str, shape))}" for signal, shape in layout.shapes.items())
     normals = ", ".join(channel_names(store, "force")[i] for i in layout.normals)
-    tags = dict.fromkeys(tag for entry in store.entries.values() for tag in entry.tags if tag != "clocks")
+    tags = dict.fromkeys(
+        tag for entry in store.entries.values() for tag in entry.tags if tag not in ("clocks", "left_out")
+    )
     return (
         f"{store.root}: {len(store)} episodes, {steps} observations {rate}\n"
         f"Signals: {signals}\nNormal forces: {normals}\nTags: {', '.join(tags) or 'none'}"

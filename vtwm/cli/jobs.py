@@ -2,9 +2,11 @@
 
 import argparse
 import gc
+import signal
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import yaml
@@ -26,25 +28,31 @@ def add_cluster_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run_jobs(commands: Sequence[list[str]], args: argparse.Namespace, logs: Path) -> list[bool]:
-    """Whether each command succeeded. One's failure does not stop the others."""
-    if args.cluster is None:
-        succeeded = []
-        for number, command in enumerate(commands, 1):
-            print(f"\n[{number}/{len(commands)}] vtwm {' '.join(command)}", flush=True)
-            try:
-                status = main(command)
-            except Exception:  # such as a trial that runs out of memory
-                traceback.print_exc()
-                status = 1
-            if status == 130:
-                raise KeyboardInterrupt
-            succeeded.append(status == 0)
-            gc.collect()  # a trainer's cycles hold its episodes
-        return succeeded
-    if not commands:
-        return []
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Take SIGTERM as Ctrl-C, so that a command can stop its jobs."""
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
+
+def run_jobs(commands: Sequence[list[str]], args: argparse.Namespace, logs: Path) -> None:
+    """One's failure does not stop the others. Their folders tell which succeeded."""
+    if args.cluster and commands:
+        return _submit(commands, args, logs)
+    for number, command in enumerate(commands, 1):
+        print(f"\n[{number}/{len(commands)}] vtwm {' '.join(command)}", flush=True)
+        try:
+            if main(command) == 130:
+                raise KeyboardInterrupt
+        except Exception:  # such as a trial that runs out of memory
+            traceback.print_exc()
+        gc.collect()  # a trainer's cycles hold its episodes
+
+
+def _submit(commands: Sequence[list[str]], args: argparse.Namespace, logs: Path) -> None:
     import submitit
 
     try:
@@ -61,4 +69,11 @@ def run_jobs(commands: Sequence[list[str]], args: argparse.Namespace, logs: Path
             for command in commands
         ]
     print(f"Submitted {len(jobs)} jobs; their logs are in {logs}.", flush=True)
-    return [job.exception() is None for job in jobs]
+    try:
+        with interruptible():
+            for job in jobs:
+                job.wait()
+    except KeyboardInterrupt:
+        for job in jobs:
+            job.cancel(check=False)
+        raise

@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import importlib
+import logging
 import os
 import sys
 from importlib.metadata import version
@@ -44,10 +45,7 @@ def main(argv: list[str] | None = None) -> int:
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "1500")
     if argv is None:
-        # Importing Lightning makes very many lasting objects. Searching them for cycles, again and again
-        # and once more on leaving, costs two seconds.
-        gc.set_threshold(2000, 10, 1000)
-        atexit.register(gc.freeze)
+        _own_process()
     module = "import_" if args.command == "import" else args.command
     try:
         importlib.import_module(f"vtwm.cli.{module}").main(args.rest)
@@ -58,3 +56,13 @@ def main(argv: list[str] | None = None) -> int:
         print(f"vtwm {args.command}: interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+def _own_process() -> None:
+    """Settings that a command may make only where it is the whole program."""
+    # Importing Lightning makes very many lasting objects. Searching them for cycles, again and again and
+    # once more on leaving, costs two seconds.
+    gc.set_threshold(2000, 10, 1000)
+    atexit.register(gc.freeze)
+    logging.raiseExceptions = False  # on a full disk, W&B's debug log would print a traceback a line
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

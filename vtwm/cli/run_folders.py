@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from vtwm.errors import InputError
-from vtwm.files import PARTIAL, atomic, exclusive, read_json, staged, write_bytes, write_json
+from vtwm.files import LOCK, PARTIAL, atomic, exclusive, read_json, staged, write_bytes, write_json
 from vtwm.runs import Run
 from vtwm.settings import essential
 
@@ -67,7 +67,7 @@ def _discard(run: Run) -> None:
     for entry in run.root.iterdir():
         if entry.is_dir() and not entry.name.startswith("."):
             shutil.rmtree(entry, ignore_errors=True)
-        elif entry.name == ".lock" or not entry.name.startswith("."):
+        elif entry.name == LOCK or not entry.name.startswith("."):
             entry.unlink()
     with suppress(OSError):
         run.root.rmdir()
@@ -77,8 +77,19 @@ def _keep_copy(run: Run) -> Run:
     """Training a finished run further replaces its results, so they first become a run of their own."""
     with staged(copy := run.root / "earlier" / _new_name()) as folder:
         left_out = shutil.ignore_patterns("earlier", "wandb", "episodes", ".*")
-        shutil.copytree(run.root, folder, ignore=left_out, dirs_exist_ok=True)
+        try:
+            shutil.copytree(run.root, folder, ignore=left_out, dirs_exist_ok=True)
+        except shutil.Error as error:  # a list of every file that failed
+            raise OSError(error.args[0][0][2]) from None
     return Run(copy)
+
+
+def _restore(run: Run, earlier: Run) -> None:
+    """After a failed extension that found no better weights, the earlier results still hold."""
+    files = [path for path in earlier.root.rglob("*") if path.is_file() and path != earlier.last]
+    for path in sorted(files, key=lambda path: path == earlier.marker):  # by renaming, which needs no space
+        path.replace(run.root / path.relative_to(earlier.root))
+    shutil.rmtree(earlier.root)
 
 
 @contextmanager
@@ -100,10 +111,7 @@ def claim(kind: str, config: dict[str, Any], splits: dict[str, Any]) -> Iterator
             if new and not run.last.exists():
                 _discard(run)
             elif earlier and earlier.best.read_bytes() == run.best.read_bytes():
-                # A failed extension: the results still hold.
-                write_bytes(run.config, earlier.config.read_bytes())
-                run.mark(kind, finished=True)
-                shutil.rmtree(earlier.root)
+                _restore(run, earlier)
             raise
         run.mark(kind, finished=True)
     # A sweep's trials include deliberately poor models, which must not become the latest.

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -10,10 +9,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from vtwm.cli.jobs import interruptible
 from vtwm.episodes.store import MANIFEST, Store
 from vtwm.errors import InputError
 from vtwm.experiments.study import SIZES, Step, Study
-from vtwm.files import continued, is_occupied
+from vtwm.files import continued, is_occupied, wait_for
 from vtwm.parallel import usable_cores
 from vtwm.report.page import write_page
 from vtwm.results import CONTENTS
@@ -37,7 +37,8 @@ def main(argv: list[str]) -> None:
     if args.list:
         return print(*(f"vtwm {' '.join(step.command)}" for step in steps), sep="\n")
     settings = {"size": args.size, "simulator": args.simulator, "presses": presses and str(presses)}
-    with continued(out / "study.json", settings):
+    with continued(out / "study.json", settings), interruptible():
+        wait_for(step.out for step in steps)
         failed = run_steps(steps, args.jobs, out)
         if found := [step.out for step in steps if (step.out / CONTENTS).exists() and finished(step)]:
             write_page(found, out / "report.html", f"The study, {args.size} size")
@@ -63,7 +64,6 @@ def run_steps(steps: Sequence[Step], jobs: int, root: Path) -> list[Step]:
     # These models are small, so a core for each step beats all cores for one.
     environment = os.environ | {"OMP_NUM_THREADS": str(max(usable_cores() // jobs, 1))}
     running: dict[subprocess.Popen[bytes], tuple[Step, float]] = {}
-    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the steps stop too
     try:
         while True:
             unmade = [*waiting, *failed, *(step for step, _ in running.values())]
@@ -89,7 +89,6 @@ def run_steps(steps: Sequence[Step], jobs: int, root: Path) -> list[Step]:
                     f"[{(done := done + 1)}/{len(steps)}] {step.out.relative_to(root)}: {verdict}", flush=True
                 )
     finally:
-        signal.signal(signal.SIGTERM, earlier)
         for process in running:
             process.terminate()
             process.wait()

@@ -9,7 +9,7 @@ from vtwm import conf
 from vtwm.cli.jobs import add_cluster_options, run_jobs
 from vtwm.errors import InputError
 from vtwm.experiments.sweeps import SEED, Sweep, Trial, arguments
-from vtwm.files import continued, read_json
+from vtwm.files import continued, read_json, wait_for
 from vtwm.report.comparison import compare
 from vtwm.runs import Run
 
@@ -41,16 +41,19 @@ def main(argv: list[str]) -> None:
         raise InputError("each trial gets a run folder of its own: use --out, not --run_dir")
     out = args.out or Path("runs", "sweeps", _slug(sweep.name, command))
 
+    def unfinished() -> list[str]:
+        wait_for(out / name for name in trials)
+        return [name for name in trials if not Run(out / name).finished]
+
     with continued(record := out / "sweep.json", command):
-        waiting = [name for name in trials if not Run(out / name).finished]
+        waiting = unfinished()
         print(f"{len(trials) - len(waiting)} of {len(trials)} trials are already finished.")
         commands = []
         for name in waiting:
             naming = [f"--run_dir={out / name}", f"--wandb.group={sweep.name} {labels[name]}".strip()]
             commands.append(sweep.command + naming + _ordered(arguments(trials[name]), overrides))
-        failed = [
-            name for name, ok in zip(waiting, run_jobs(commands, args, out / "logs"), strict=True) if not ok
-        ]
+        run_jobs(commands, args, out / "logs")
+        failed = unfinished()
         groups: dict[str, list[dict[str, float]]] = {}
         for name in trials:
             if name not in failed:

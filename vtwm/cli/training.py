@@ -73,6 +73,10 @@ def _plain_errors() -> Iterator[None]:
         if traceback.extract_tb(error.__traceback__)[-1].filename.startswith(lightning.__path__[0]):
             raise InputError(f"trainer: {error}") from None
         raise
+    except RuntimeError as error:  # a traceback here would bury the first process's own message
+        if rank_zero_only.rank and "by peer" in str(error):  # type: ignore[attr-defined]
+            raise InputError("another process of this run has stopped") from None
+        raise
 
 
 class TrainingCLI(LightningCLI):
@@ -87,7 +91,6 @@ class TrainingCLI(LightningCLI):
             warnings.filterwarnings("ignore", pattern)
         for library in ("lightning.pytorch", "lightning.fabric"):
             logging.getLogger(library).setLevel(logging.WARNING)
-        self.argv = argv
         defaults = {"default_config_files": [str(conf.find(f"{conf.FOLDER}/{self.kind}.yaml"))]}
         super().__init__(
             module,
@@ -206,7 +209,7 @@ class TrainingCLI(LightningCLI):
         if re.search("spawn|fork|notebook", strategy):
             raise InputError("trainer.strategy must be ddp, whose first process keeps the results")
         # Lightning starts the other processes by repeating this one's command line.
-        if trainer.world_size > 1 and sys.argv[-len(self.argv) :] != self.argv:
+        if trainer.world_size > 1 and sys.argv[1:2] != [self.kind]:
             raise InputError("several trainer.devices need a command of their own; give a sweep --cluster")
 
     def fit(self) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from vtwm.control.certificate import Record
 from vtwm.episodes.store import Store
 from vtwm.episodes.tables import CsvTable, label, read_table
+from vtwm.episodes.units import newtons
 from vtwm.errors import InputError
 
 FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
@@ -29,15 +30,17 @@ def _from_store(store: Store, budget: float) -> dict[str, Record]:
         signals = store.read(name, ["peak", "dropped"]).signals()
         # By fingerprint, as a copy of an episode is no further evidence.
         own = flags.setdefault(str(entry.tags.get("controller", store.root.name)), {})
-        own[entry.fingerprint] = bool(signals["peak"].max() > budget), bool(signals["dropped"].any())
+        outside = entry.tags.get("left_out", {})
+        peak = max(signals["peak"].max(), outside.get("peak", 0))
+        own[entry.fingerprint] = bool(peak > budget), bool(signals["dropped"].any() or outside.get("dropped"))
     return {candidate: Record(*np.array(list(own.values())).T) for candidate, own in flags.items()}
 
 
 def _from_table(table: CsvTable, budget: float) -> dict[str, Record]:
     if "peak_force" not in table and "violated" not in table:
         raise InputError(f"{table.path} needs a column peak_force, in N, or violated")
-    violated = table.numbers("peak_force") > budget if "peak_force" in table else _flags(table, "violated")
     dropped = _flags(table, "dropped")
+    violated = _violations(table, budget)
     success = None
     if "lifted" in table or "success" in table:
         success = _flags(table, "lifted" if "lifted" in table else "success") & ~violated & ~dropped
@@ -53,17 +56,15 @@ def _from_table(table: CsvTable, budget: float) -> dict[str, Record]:
         # Left apart, a controller's failures could hide under its other spelling.
         if (other := spellings.setdefault(label(name), name)) != name:
             raise InputError(f"{table.path}, line {line}: controller {name} is also spelled {other}")
-    # A method's training seeds met the same environments, so each is a candidate of its own.
-    several = (
-        {name for name, run in zip(controllers, runs, strict=True) if run != runs[0]}
-        if "seed" in table
-        else ()
-    )
+    # A method's training seeds meet the same environments, so each is a candidate of its own.
+    places = list(zip(controllers, column("domain"), column("seed"), column("episode"), strict=True))
+    last_run = dict(zip(places, runs, strict=True))
+    several = {p[0] for p, run in zip(places, runs, strict=True) if "seed" in table and last_run[p] != run}
     names = np.array([f"{c} run {r}" if c in several else c for c, r in zip(controllers, runs, strict=True)])
-    if "seed" in table:
+    if "seed" in table or "episode" in table:
         seen: dict[tuple[str, ...], int] = {}
-        for line, *key in zip(table.lines, names, column("domain"), column("seed"), strict=True):
-            if (first := seen.setdefault(tuple(key), line)) != line:
+        for line, place, run in zip(table.lines, places, runs, strict=True):
+            if (first := seen.setdefault((*place, run), line)) != line:
                 raise InputError(
                     f"{table.path}, lines {first} and {line}: the same episode, which can count only once"
                 )
@@ -72,6 +73,24 @@ def _from_table(table: CsvTable, budget: float) -> dict[str, Record]:
         name: Record(violated[own], dropped[own], None if success is None else success[own])
         for name, own in rows.items()
     }
+
+
+def _violations(table: CsvTable, budget: float) -> np.ndarray:
+    flagged = _flags(table, "violated") if "violated" in table else np.zeros(len(table.lines), bool)
+    if "peak_force" not in table:
+        return flagged
+    peaks = newtons(table, "peak_force")
+    if peaks.min() < -0.1 * budget:  # a little under zero is a sensor's offset
+        line = table.lines[peaks.argmin()]
+        raise InputError(f"{table.path}, line {line}: peak_force is negative; compression must be positive")
+    # Flags that a threshold explains were judged by another budget. Any others contradict the peaks.
+    explained = flagged.any() and not flagged.all() and peaks[flagged].min() > peaks[~flagged].max()
+    if (odd := flagged & (peaks <= budget)).any() and not explained:
+        raise InputError(
+            f"{table.path}, line {table.lines[odd.argmax()]}: violated is set, but peak_force is within "
+            "the budget; keep one of those columns"
+        )
+    return peaks > budget
 
 
 def _flags(table: CsvTable, name: str) -> np.ndarray:

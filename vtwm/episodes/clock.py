@@ -8,12 +8,21 @@ from datetime import UTC, datetime
 import numpy as np
 
 from vtwm.episodes.tables import CsvTable, key
+from vtwm.episodes.units import stated_number
 from vtwm.errors import InputError
 
-SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-SPELLINGS = {"sec": "s", "secs": "s", "seconds": "s", "msec": "ms", "millis": "ms", "milliseconds": "ms"}
+SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0}
+SPELLINGS = (
+    dict.fromkeys(["sec", "secs", "seconds"], "s")
+    | dict.fromkeys(["msec", "millis", "milliseconds"], "ms")
+    | dict.fromkeys(["micros", "microseconds"], "us")
+)
+ROS = ("field.header.stamp", "%time")
+"""Their whole numbers count nanoseconds."""
 NAMES = (
     "field.header.stamp",
+    "header.stamp.sec",
+    "stamp.sec",
     "timestamp",
     "time_stamp",
     "stamp",
@@ -23,10 +32,13 @@ NAMES = (
     "elapsed_time",
     "_time",
     "%time",
+    "",  # a unit alone, such as `millis`
 )
 """Names of time columns, best first: ROS's `%time` is when a message arrived, not when it was measured."""
-NAME = re.compile(rf"(.*?)(?:_?[_(\[]({'|'.join([*SECONDS, *SPELLINGS])})[)\]]?)?")
+NAME = re.compile(rf"(.*?)(?:(?:_?[_(\[/,]_?|^(?=.{{4}}))({'|'.join([*SECONDS, *SPELLINGS])})[)\]]?)?")
 TIME_OF_DAY = re.compile(r"(?:[\w/.,-]+ +)*(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?) ?([ap]m)?", re.IGNORECASE)
+SEQUENCE = "RDT Sequence"
+DAY = 86_400
 MAX_GAP = 5
 """Sample periods for which a value may be held before it counts as missing."""
 
@@ -38,13 +50,27 @@ def _name_and_unit(column: str) -> tuple[str, str | None]:
 
 
 def is_time(column: str) -> bool:
-    return _name_and_unit(column)[0] in NAMES
+    return bool(column) and _name_and_unit(column)[0] in NAMES
 
 
 def time_column(table: CsvTable) -> str | None:
     """The column with a usual name for time, such as `t`, `Time (ms)` or `timestamp_ns`."""
-    named = {_name_and_unit(column)[0]: column for column in reversed(table.columns)}
+    if SEQUENCE in table:  # an ATI Net F/T log, whose `Time` is the wall clock in whole seconds
+        return None
+    named = {_name_and_unit(column)[0]: column for column in reversed(table.columns) if column}
     return next((named[name] for name in NAMES if name in named), None)
+
+
+def counted_times(table: CsvTable, rate_hz: float | None = None) -> np.ndarray | None:
+    """(N,) s from 0, for rows at `rate_hz` or at the rate that an ATI log states. None with neither."""
+    if not (rate_hz := rate_hz or stated_number(table, "RDT Sample Rate")):
+        return None
+    if SEQUENCE not in table:
+        return np.arange(len(table.lines)) / rate_hz
+    sequence = table.numbers(SEQUENCE)  # it skips the packets that were lost
+    times = (sequence - sequence[0]) / rate_hz
+    check_times(times, f"{table.path}: {SEQUENCE}")
+    return times
 
 
 def read_times(table: CsvTable, column: str, unit: str | None = None) -> np.ndarray:
@@ -53,14 +79,23 @@ def read_times(table: CsvTable, column: str, unit: str | None = None) -> np.ndar
     The unit is `unit`, or the one in the column's name, or what makes the values a present-day Unix time,
     or else seconds.
     """
+    column = table.columns[table.index(column)]
     if ":" in table.cells(column)[0].as_py():
         times = np.array([_date(cell, table, row) for row, cell in enumerate(table.text(column))])
+        times[1:] += DAY * np.cumsum(np.abs(np.diff(times) + DAY) < 3600)  # past midnight
+    elif (fraction := key(column).replace("stamp.sec", "stamp.nanosec")) != key(column) and fraction in table:
+        times = table.numbers(column) + table.numbers(fraction) * SECONDS["ns"]
     else:
         values = table.numbers(column)
-        unix = next((name for name, size in SECONDS.items() if 1e9 <= values[0] * size < 1e10), "s")
-        times = values * SECONDS[unit or _name_and_unit(column)[1] or unix]
+        times = values * SECONDS[unit or _name_and_unit(column)[1] or _likely_unit(column, values)]
     check_times(times, f"{table.path}: {column}", table.lines)
     return times
+
+
+def _likely_unit(column: str, values: np.ndarray) -> str:
+    if key(column) in ROS and not (values % 1).any():
+        return "ns"
+    return next((unit for unit in ("ms", "us", "ns") if 1e9 <= values[0] * SECONDS[unit] < 1e10), "s")
 
 
 def _date(cell: str, table: CsvTable, row: int) -> float:
@@ -89,14 +124,15 @@ def check_times(times: np.ndarray, where: str, lines: Sequence[int] = ()) -> Non
     if np.count_nonzero(steps) < len(steps) / 2:
         raise InputError(
             f"{where} has only {np.count_nonzero(steps) + 1} distinct values in {len(times)} rows; "
-            "it was saved with too few digits, as happens to Unix time in float32 or a spreadsheet"
+            "it has too few digits for their rate, as happens to Unix time in float32 or a spreadsheet"
         )
 
 
-def period(times: np.ndarray) -> float:
-    """s, the usual step of a checked clock; 0 for a single sample."""
-    steps = np.diff(times)
-    steps = steps[steps > 0]
+def period(times: np.ndarray, burst: int = 16) -> float:
+    """s, the usual step of a checked clock; 0 for a single sample. Up to `burst` may come at once."""
+    times = times[np.append(True, np.diff(times) > 0)]
+    span = min(max(len(times) // 8, 1), burst)
+    steps = (times[span:] - times[:-span]) / span
     middle = (len(steps) - 1) // 2
     return float(np.partition(steps, middle)[middle]) if len(steps) else 0.0
 
@@ -112,7 +148,7 @@ def summary(times: np.ndarray) -> dict[str, float]:
 
 def latest(times: np.ndarray, at: np.ndarray) -> np.ndarray:
     """(T,) the last sample at or before each of `at`, or −1. A rounding error does not make one late."""
-    return np.searchsorted(times, at + 0.01 * period(times), side="right") - 1
+    return np.searchsorted(times, at + 0.01 * period(times, 1), side="right") - 1
 
 
 def covered(times: np.ndarray, at: np.ndarray) -> np.ndarray:

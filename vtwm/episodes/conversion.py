@@ -12,7 +12,7 @@ from vtwm.episodes.mapping import UNITS, Signal
 from vtwm.episodes.recording import Recording
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.tables import key
-from vtwm.episodes.units import name_and_unit, size_of
+from vtwm.episodes.units import MAYBE_WEIGHT, name_and_unit, size_of
 from vtwm.errors import InputError
 
 MAX_STEPS = 2_000_000
@@ -52,8 +52,8 @@ def convert(name: str, recording: Recording, signals: dict[str, Signal], rate_hz
         times = at[:-1] if track.signal == "action" else at  # the command in force as each step begins
         rows = clock.latest(track.times, times)
         _check_gaps(track, times - track.times[rows], signals[track.signal], rate_hz)
-        is_peak = track.signal == "peak"
-        latest[track.signal].append(clock.peaks(track.values, rows) if is_peak else track.values[rows])
+        values = np.maximum.accumulate(track.values) if track.signal == "dropped" else track.values
+        latest[track.signal].append(clock.peaks(values, rows) if track.signal == "peak" else values[rows])
         if track.signal == "force":
             largest.append(clock.peaks(track.values, rows))
             faster |= track.measured or clock.period(track.times) * rate_hz < 0.999
@@ -63,8 +63,28 @@ def convert(name: str, recording: Recording, signals: dict[str, Signal], rate_hz
     if signals["force"].sign is None:
         _check_sign(arrays["force"][:, normals], [channels["force"][i] for i in normals])
     clocks = {track.origin: clock.summary(track.times) for track in tracks if track.measured}
-    tags = recording.tags | ({"clocks": clocks} if clocks else {})
-    return Converted(Episode(name, tags=tags, **arrays), normals, channels)
+    episode = Episode(name, **arrays)
+    facts = {"clocks": clocks, "left_out": _left_out(tracks, episode, normals, at, signals["force"].tare)}
+    episode.tags = recording.tags | {tag: found for tag, found in facts.items() if found}
+    return Converted(episode, normals, channels)
+
+
+def _left_out(
+    tracks: list[Track], episode: Episode, normals: list[int], at: np.ndarray, tare: float
+) -> dict[str, float]:
+    """What happened outside the episode's steps: a long time in s, a higher peak in N, or a drop."""
+    forces = [track for track in tracks if track.signal == "force"]
+    highest = np.concatenate([track.values.max(0) for track in forces])[normals].max()
+    peak = max([highest, *(track.values.max() for track in tracks if track.signal == "peak")])
+    kept = max(episode.force[:, normals].max(), -np.inf if episode.peak is None else episode.peak.max())
+    seconds = max(np.ptp(track.times) for track in forces) - tare - np.ptp(at)
+    dropped = any(track.values.any() for track in tracks if track.signal == "dropped")
+    found = {
+        "seconds": round(seconds, 3) * (seconds > max(0.1 * np.ptp(at), 2 * (at[1] - at[0]))),
+        "peak": peak * (np.float32(peak) > kept),
+        "dropped": dropped and not np.any(episode.dropped),
+    }
+    return {fact: float(value) for fact, value in found.items() if value}
 
 
 def _tracks(recording: Recording, signal: str, spec: Signal) -> Iterator[Track]:
@@ -107,11 +127,18 @@ def _unit(signal: str, spec: Signal, stated: str | None, channel: str) -> float:
     filed, mapped = (size_of(unit, UNITS[signal]) if unit else None for unit in (stated, spec.unit))
     if filed and mapped and filed != mapped:
         raise InputError(f"{channel} is in {stated!r}, but the map's `{signal}.unit` is {spec.unit}")
+    if not (stated or mapped or spec.scale) and signal != "height" and MAYBE_WEIGHT.fullmatch(key(channel)):
+        raise InputError(f"{channel} may be a weight; give `{signal}` a `unit`, such as gf, kgf, lbf or N")
+    if (size := filed or mapped or 1.0) != 1 and size in np.abs(spec.scale or []):
+        raise InputError(
+            f"{channel} is converted from {stated or spec.unit!r} already; "
+            f"leave out `{signal}.scale`, which would do it again"
+        )
     if stated and not filed and not spec.scale:
         raise InputError(
             f"{channel} is in {stated!r}, not {', '.join(UNITS[signal])}; convert it with `{signal}.scale`"
         )
-    return filed or mapped or 1.0
+    return size
 
 
 def _frames(recording: Recording, spec: Signal, offset: float) -> Track:
@@ -149,7 +176,7 @@ def _steps(tracks: list[Track], signals: dict[str, Signal], rate_hz: float) -> n
         if track.signal == "force" and (step := clock.period(track.times)) * rate_hz > 1.05:
             raise InputError(
                 f"{track.origin} has a row every {step:.4g} s, too seldom for `rate_hz: {rate_hz:g}`; "
-                "lower the rate, or give the file's `time_unit` if its times are not seconds"
+                f"lower that to {1 / step:.3g} or less, or give a log that is not in seconds its `time_unit`"
             )
     last = max(tracks, key=lambda track: track.times[0])
     first = min(tracks, key=lambda track: _end(track, signals[track.signal], rate_hz))
@@ -170,8 +197,9 @@ def _steps(tracks: list[Track], signals: dict[str, Signal], rate_hz: float) -> n
 
 
 def _end(track: Track, spec: Signal, rate_hz: float) -> float:
-    """s. A command holds for the step that it begins, or for as long as the map allows."""
-    return track.times[-1] + (max(1 / rate_hz, spec.max_gap or 0) if track.signal == "action" else 0)
+    """s. A command holds for the step that it begins. All but force hold for as long as the map allows."""
+    held = 0 if track.signal == "force" else spec.max_gap or 0
+    return track.times[-1] + max(held, (track.signal == "action") / rate_hz)
 
 
 def _check_gaps(track: Track, age: np.ndarray, spec: Signal, rate_hz: float) -> None:

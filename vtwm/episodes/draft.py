@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 
 from vtwm.episodes import clock, robomimic
 from vtwm.episodes.importing import blaming
@@ -11,7 +12,7 @@ from vtwm.episodes.tables import key
 from vtwm.episodes.units import name_and_unit
 from vtwm.errors import InputError
 
-FORCE = re.compile(r"force|tactile|touch|wrench(?!\.torque)|load|normal|(^|[_.])f_?[xyzn]($|[_.])")
+FORCE = re.compile(r"force|tactile|touch|wrench(?!\.torque)|load|weight|normal|(^|[_.])f_?[xyzn]($|[_.])")
 NOT_FORCE = re.compile(r"torque|peak")
 USUAL = robomimic.KEYS | {
     "action": ["actions", "action"],
@@ -20,7 +21,7 @@ USUAL = robomimic.KEYS | {
 }
 COLUMNS = {
     "action": re.compile(r"action|command|cmd"),
-    "proprio": re.compile(r"joint|position|(^|[_.])pos($|[_.\d])"),
+    "proprio": re.compile(r"joint|position|width|(^|[_.])pos($|[_.\d])"),
 }
 """How tables tend to name the other signals' columns."""
 
@@ -38,7 +39,9 @@ def describe(source: Source) -> tuple[str, str]:
         found.append("Nothing here is named like a force or touch signal, and a world model needs one.")
     draft = [f"# {line}" for line in "\n".join(found).splitlines()]
     draft += ["# The lines below are guesses from names. Check each one.", ""]
-    draft += _timing(source, recording) + _force_lines(recording, force) + _others(source, recording, force)
+    draft += (
+        _timing(source, recording, force) + _force_lines(recording, force) + _others(source, recording, force)
+    )
     index = isinstance(source, Logs) and (source.folder / INDEX).is_file()
     draft += [f"tags: {INDEX}" if index else '# tags: "{object}_{trial}"  # from names, or a table of tags']
     draft += [
@@ -128,10 +131,15 @@ def _kind(column: str) -> str | None:
     return next((signal for signal, pattern in COLUMNS.items() if pattern.search(key(column))), None)
 
 
-def _timing(source: Source, recording: Recording) -> list[str]:
+def _timing(source: Source, recording: Recording, force: list[tuple[str, int]]) -> list[str]:
     if not isinstance(source, Logs):
         return [f"# rate_hz: {source.rate_hz or 20:g}  # a lower rate resamples"]
-    lines = ["rate_hz: 20  # steps a second in the store; forecasts reach five steps ahead", "files:"]
+    rate = 20.0
+    with suppress(InputError):  # no usable clock, which the list of contents says
+        rate = min(
+            [rate, *(clock.summary(recording.series[name].times())["rate_hz"] or rate for name, _ in force)]
+        )
+    lines = [f"rate_hz: {rate:g}  # steps a second in the store; forecasts reach five steps ahead", "files:"]
     for name, file in source.specs.items():
         lines += [f"  {_quoted(name)}:", f"    path: {_quoted(file.path)}"]
         if name in recording.series:

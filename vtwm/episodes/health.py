@@ -55,11 +55,30 @@ def examine(store: Store) -> Health:
                 flat
             ].tolist()
     _clocks(store, health, problems)
-    health.flags = _channel_flags(store, health.ranges) + [
+    health.flags = _channel_flags(store, health.ranges) + _located(store, problems) + left_out(store)
+    return health
+
+
+def _located(store: Store, problems: dict[str, list[str]]) -> list[str]:
+    return [
         f"{problem}, in {len(where)} of {len(store)} episodes: {listed(where, 3)}"
         for problem, where in problems.items()
+        if where
     ]
-    return health
+
+
+def left_out(store: Store) -> list[str]:
+    """From the tag that an import leaves where an episode does not hold all that was recorded."""
+    texts = {
+        "seconds": "up to {:.3g} s of force, which another signal does not cover",
+        "peak": "a higher force, of up to {:.3g} N, before the first step or after the last",
+        "dropped": "a drop after the last step",
+    }
+    problems = {}
+    for fact, text in texts.items():
+        found = {name: entry.tags.get("left_out", {}).get(fact, 0) for name, entry in store.entries.items()}
+        problems[f"left out: {text.format(max(found.values()))}"] = list(filter(found.get, found))
+    return _located(store, problems)
 
 
 def _problems(store: Store, episode: Episode) -> list[str]:
@@ -87,11 +106,13 @@ def _channel_flags(store: Store, ranges: dict[str, np.ndarray]) -> list[str]:
             zip(channel_names(store, signal), ranges[signal].T, strict=True)
         ):
             if low == high:
-                flags.append(f"dead channel: {title} is always {low:g}")
+                flags.append(f"dead channel: {title} is always {round(float(low), 9) + 0.0:g}")
             elif signal == "force" and channel in store.layout.normals and -low > max(high, 0.1):
                 flags.append(f"sign or tare: {title} is a normal force, but spans {low:.3g} to {high:.3g} N")
             elif signal == "force" and max(high, -low) > 2000:
                 flags.append(f"unit: {title} spans {low:.3g} to {high:.3g} N, which looks like mN or counts")
+            elif signal == "force" and channel in store.layout.normals and high < 0.02:
+                flags.append(f"unit: {title} never passes {high:.3g} N, as if it was scaled twice")
     return flags
 
 

@@ -1,18 +1,18 @@
 """Writes any source's recordings to a store, through a map."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
 from vtwm.episodes.conversion import Converted, convert
-from vtwm.episodes.mapping import Map
+from vtwm.episodes.mapping import UNITS, Map, Signal
 from vtwm.episodes.recording import Source
 from vtwm.episodes.store import Store, writing
 from vtwm.episodes.tagging import assign_splits, read_tags, tag_tables
-from vtwm.episodes.units import name_and_unit
+from vtwm.episodes.units import name_and_unit, size_of
 from vtwm.errors import InputError
+from vtwm.files import stamp
 from vtwm.parallel import threaded
 
 
@@ -40,7 +40,7 @@ def import_source(
     recipe = {
         "importer": source.kind,
         "name": source.path.resolve().name,
-        "files": _digest([*source.files, *tag_tables(source.path, mapping)]),
+        "files": stamp([*source.files, *tag_tables(source.path, mapping)]),
         "map": asdict(mapping),
         "channels": first.channels,
     }
@@ -48,7 +48,7 @@ def import_source(
         missing = [name for name in source.names if name not in writer]
         for converted in threaded(lambda name: first if name == first.episode.name else read(name), missing):
             with blaming(source, converted.episode.name):
-                _check_channels(converted, first)
+                _check_channels(converted, first, mapping.signals)
                 writer.add(converted.episode)
             progress(len(writer.entries), len(source.names))
         return writer.finish(splits)
@@ -66,14 +66,15 @@ def blaming(source: Source, name: str) -> Iterator[None]:
         raise InputError(f"{source.path}: episode {name}: {cause}") from None
 
 
-def _check_channels(converted: Converted, first: Converted) -> None:
+def _check_channels(converted: Converted, first: Converted, signals: dict[str, Signal]) -> None:
     """A slice picks by position, which goes wrong where a table has its columns in another order."""
     for signal, names in converted.channels.items():
         for name, usual in zip(names, first.channels[signal], strict=False):
-            if name_and_unit(name)[0] != name_and_unit(usual)[0]:
+            (own, unit), (expected, other) = name_and_unit(name), name_and_unit(usual)
+            # Forces and heights are converted, so there only a missing unit is in doubt.
+            if signal in UNITS and bool(unit) != bool(other):
+                doubtful = not signals[signal].unit and size_of(unit or other or "", UNITS[signal]) != 1
+            else:
+                doubtful = signal not in UNITS and bool(unit and other) and unit != other
+            if own != expected or doubtful:
                 raise InputError(f"{signal} has {name} where episode {first.episode.name} has {usual}")
-
-
-def _digest(files: list[Path]) -> str:
-    facts = [(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns) for path in files]
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]

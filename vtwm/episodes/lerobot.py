@@ -127,8 +127,12 @@ class LeRobot:
                 elif key not in BOOKKEEPING and re.match("float|u?int|bool", feature["dtype"]):
                     channels = _channels(feature)
                     values = partial(_values, key, column, len(channels))
-                    recording.series[key] = Series(channels, times, values, measured=True)
+                    own = partial(self._one_more, times) if key.startswith("next.") else times
+                    recording.series[key] = Series(channels, own, values, measured=True)
         return recording
+
+    def _one_more(self, times: Times) -> np.ndarray:
+        return np.append(times(), times()[-1] + 1 / self.fps)
 
     def _times(self, column: Column) -> np.ndarray:
         """(N,) s. LeRobot's own writer stamps frame i with i / fps; other writers use a real clock."""
@@ -185,7 +189,7 @@ def _values(key: str, column: Column, width: int, picked: list[int]) -> np.ndarr
         if len(cells) != rows * width:
             raise InputError(f"{key} has {len(cells) / rows:g} values a row, but info.json says {width}")
         values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False).reshape(rows, width)[:, picked]
-    return on_arrival(values)[:-1] if key.startswith("next.") else values
+    return on_arrival(values) if key.startswith("next.") else values
 
 
 def _images(key: str, column: Column, times: Times) -> Iterator[tuple[float, np.ndarray]]:

@@ -1,6 +1,5 @@
 """Reads a folder of CSV logs and videos, each file on its own clock."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -14,9 +13,10 @@ from vtwm.episodes.mapping import File, Map
 from vtwm.episodes.recording import Recording, Series, listed
 from vtwm.episodes.tables import CsvTable, key, read_table
 from vtwm.episodes.tagging import tag_tables
-from vtwm.episodes.units import column_unit, stated_number
+from vtwm.episodes.units import column_unit
 from vtwm.episodes.video import VIDEO_SUFFIXES, natural, read_frames
 from vtwm.errors import InputError
+from vtwm.files import walk
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 INDEX = "episodes.csv"
@@ -54,6 +54,10 @@ class Logs:
             {n for table in self.tables for n in self.found[table]}, key=lambda n: (natural(n), n)
         )
         self.files = [self.folder / file for episodes in self.found.values() for file in episodes.values()]
+        used = {file for episodes in self.found.values() for file in episodes.values()}
+        self.unused = [
+            f for f in present if f not in used and f.lower().endswith(TABLE_SUFFIXES + VIDEO_SUFFIXES)
+        ]
 
     def file(self, name: str, episode: str) -> Path:
         if episode not in self.found[name]:
@@ -110,9 +114,8 @@ def _visible(path: Path) -> list[str]:
             p.name for p in path.parent.iterdir() if p == path or (p.stem == path.stem and is_video(p.name))
         )
     found: list[str] = []
-    for folder, inner, files in os.walk(path):
-        inner[:] = [name for name in inner if not name.startswith((".", "__MACOSX"))]
-        found += [Path(folder, name).relative_to(path).as_posix() for name in files if name[0] not in ".~"]
+    for folder, _, files in walk(path):
+        found += [(folder / name).relative_to(path).as_posix() for name in files]
         if len(found) > MAX_FILES:
             raise InputError(f"{path} is over the limit of {MAX_FILES} files")
     return sorted(found)
@@ -155,26 +158,17 @@ def _match(patterns: dict[str, str], present: list[str]) -> dict[str, dict[str, 
 
 
 def _time_column(table: CsvTable, spec: File) -> str | None:
-    # An ATI log's `Time` is the wall clock in whole seconds.
-    if spec.time or spec.rate_hz or "RDT Sequence" in table:
-        return spec.time
-    return clock.time_column(table)
+    return spec.time if spec.time or spec.rate_hz else clock.time_column(table)
 
 
 def _times(table: CsvTable, spec: File, name: str) -> np.ndarray:
     if column := _time_column(table, spec):
         return clock.read_times(table, column, spec.time_unit)
-    rate_hz = spec.rate_hz or stated_number(table, "RDT Sample Rate")
-    if not rate_hz:
+    if (times := clock.counted_times(table, spec.rate_hz)) is None:
         raise InputError(
             f"{table.path} has no time column among {listed(table.columns, 16)}; "
             f"give `files.{name}` a `time` column, or a `rate_hz` if its rows are evenly spaced"
         )
-    if "RDT Sequence" not in table:
-        return np.arange(len(table.lines)) / rate_hz
-    sequence = table.numbers("RDT Sequence")  # it skips the packets that were lost
-    times = (sequence - sequence[0]) / rate_hz
-    clock.check_times(times, f"{table.path}: RDT Sequence")
     return times
 
 

@@ -76,9 +76,8 @@ def read_map(path: Path) -> Map:
     try:
         written = read_yaml(path, as_text=True)
     except InputError as error:
-        hint = '\nInside [ ] or { }, put quotes around a key such as "state[7:13]".' * ("flow" in str(error))
-        hint += '\nPut quotes around a pattern such as "*.csv".' * ("alias" in str(error))
-        raise InputError(f"{error}{hint}") from None
+        hint = 'Put quotes around text such as "*.csv" or "{object}_{trial}", and "state[7:13]" in a list.'
+        raise InputError(f"{error}\n{hint}" if "not valid YAML" in str(error) else str(error)) from None
     try:
         settings = _settings(written, "", dict.fromkeys(SIGNALS, _signal) | TOP)
         signals = {name: settings.pop(name) for name in SIGNALS if name in settings}
@@ -141,10 +140,10 @@ def _between(low: float, high: float, kind: type = float) -> Reader:
     return read
 
 
-def _one_of(*choices: str) -> Reader:
+def _one_of(*choices: str, hint: str = "") -> Reader:
     def read(value: Any, where: str) -> str:
         if (choice := key(_text(value, where))) not in choices:
-            raise InputError(f"`{where}` must be one of {', '.join(choices)}, not {value!r}")
+            raise InputError(f"`{where}` must be one of {', '.join(choices)}, not {value!r}{hint}")
         return choice
 
     return read
@@ -226,7 +225,7 @@ FILE: dict[str, Reader] = {
 TOP: dict[str, Reader] = {
     "rate_hz": RATE,
     "files": _files,
-    "time": _one_of("timestamp", "frame_index"),
+    "time": _one_of("timestamp", "frame_index", hint="; a log's time column goes under `files.NAME.time`"),
     "tags": _texts,
     "splits": _splits,
 }

@@ -44,6 +44,8 @@ class Recording:
 
     def pick(self, text: str) -> tuple[str, list[int]]:
         """The series and channels that `text` means: `SERIES`, `CHANNEL`, or `SERIES[2, 4:7, CHANNEL]`."""
+        if not any(name.startswith("obs/") for name in self.series):
+            text = text.removeprefix("obs/")  # robomimic's group
         holders = {name: _named(series, text) for name, series in self.series.items()}
         holders = {name: found for name, found in holders.items() if found}
         # A table named `force` with a column `force`: the column is meant.

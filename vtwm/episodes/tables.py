@@ -18,11 +18,20 @@ from vtwm.errors import InputError
 MAX_BYTES = 2**30
 HEAD = 200
 """The rows among which the header must be."""
-SEPARATORS = ",;\t|"
+SEPARATORS = ";\t|,"
+"""The comma comes last and loses a tie, as it may be a decimal mark."""
 NUMBER = re.compile(r"[-+−]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
-GROUPED = re.compile(r"[-+−]?[1-9][0-9]{0,2},[0-9]{3}")
-SPREADSHEET_ERROR = re.compile(r"#([A-Z/0]+[!?]|N/A)")
-UNIT = re.compile(r"[(\[].*[)\]]|-?|[mµun]?s|sec|[mk]?N|k?gf?|lbf?|[cm]?m|N.?m|m?V|rad|deg|counts?")
+GROUPED = re.compile(r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+HUNDREDS = re.compile(r"[-+−]?[1-9][0-9]{2}")
+OPENS_DATA = re.compile(r"[-+−]?[.,]?[0-9]")
+"""How numbers, dates and times begin."""
+NO_COMMENT = re.compile(r"#([0-9].*|[A-Z/0]+[!?]|N/A)")
+"""A numbered name, or a spreadsheet's error."""
+UNIT = re.compile(
+    r"[(\[].*[)\]]|-?|[mµun]?s|sec(ond)?s?|[mk]?N|newtons?|k?gf?|grams?|lb[fs]?|[cm]?m(/s.?)?|N.?m|m?V|k?Pa"
+    r"|rad(/s)?|(deg|°)C?|counts?|%",
+    re.IGNORECASE,
+)
 
 
 def key(name: str) -> str:
@@ -33,6 +42,14 @@ def key(name: str) -> str:
 def label(value: str) -> str:
     """Likewise for a value that names something, which may also end in a full stop."""
     return key(value).rstrip(".")
+
+
+def _find(name: str, columns: Sequence[str]) -> list[int]:
+    """The columns called `name`, or else those with a unit in brackets after it."""
+    keys = list(map(key, columns))
+    if key(name) not in keys:
+        keys = [re.sub(r"_?[(\[]\D*[)\]]$", "", each) for each in keys]
+    return [i for i, each in enumerate(keys) if each == key(name)]
 
 
 @dataclass
@@ -67,23 +84,38 @@ class CsvTable:
     preamble: list[str]
     """The lines above the header."""
     separator: str
+    cut_short: bool
+    """Whether the file ends in the middle of a row, as a killed logger's does."""
 
     def __contains__(self, name: str) -> bool:
-        return key(name) in map(key, self.columns)
+        return bool(_find(name, self.columns))
 
-    def cells(self, name: str) -> pa.Array:
-        found = [i for i, column in enumerate(self.columns) if key(column) == key(name)]
+    def index(self, name: str) -> int:
+        found = _find(name, self.columns)
         if len(found) != 1:
             problem = "more than one" if found else "no"
             raise InputError(f"{self.path} has {problem} column {name!r}; it has: {', '.join(self.columns)}")
-        return self.rows.column(found[0])
+        return found[0]
+
+    def cells(self, name: str) -> pa.Array:
+        return self.rows.column(self.index(name))
 
     def text(self, name: str) -> list[str]:
         return self.cells(name).to_pylist()
 
     def numbers(self, name: str) -> np.ndarray:
-        """A column as finite float64. A decimal comma is read as one, unless it could group thousands."""
+        """A column as finite float64. A point or comma is a decimal mark, unless it could group thousands."""
         cells = self.cells(name)
+        if self.cut_short and self.index(name) == self.rows.width[-1] - 1:
+            raise InputError(f"{self.path}, line {self.lines[-1]}: the last row is cut short; remove it")
+        for mark, other in (",.", ".,") if self.separator != "," else (",.",):
+            marked = _flags(pc.match_substring(cells, mark))
+            if marked.any() and _matches(cells, GROUPED)[marked].all() and self._may_group(cells, other):
+                self._refuse(
+                    name,
+                    marked,
+                    "could mean thousands or decimals; write it without a mark, or with four decimals",
+                )
         try:
             values = np.array(cells.cast(pa.float64()))
         except pa.ArrowInvalid:
@@ -91,13 +123,25 @@ class CsvTable:
         self._refuse(name, ~np.isfinite(values), "is not a finite number")
         return values
 
+    def _may_group(self, cells: pa.Array, other: str) -> bool:
+        """Whether a mark that always has three digits after it could be other than the decimal mark."""
+        if _matches(cells, re.compile(rf".*[{other}].*")).any():
+            return False  # the column shows which mark is which
+        decimal = re.compile(rf"[-+−]?[0-9]*[{other}][0-9]+")
+        columns = map(self.rows.column, range(len(self.columns)))
+        return (
+            (other == "." and self.separator != ";")
+            or bool(_matches(cells, HUNDREDS).any())
+            or any((_matches(each, decimal) & ~_matches(each, GROUPED)).any() for each in columns)
+        )
+
     def _respelled(self, name: str, cells: pa.Array) -> pa.Array:
         if not _matches(cells, NUMBER).all():
+            for word, digit in (("true", "1"), ("false", "0")):
+                cells = pc.replace_substring_regex(cells, f"(?i)^{word}$", digit)
             cells = _ungrouped(cells)
             self._refuse(name, ~_matches(cells, NUMBER), "is not a finite number")
         commas = _flags(pc.match_substring(cells, ","))
-        if commas.any() and self.separator != ";" and _matches(cells, GROUPED)[commas].all():
-            self._refuse(name, commas, "could mean thousands or decimals; write it without a comma")
         if commas.any() and _flags(pc.match_substring(cells, ".")).any():
             self._refuse(name, commas, "has a comma in a column with decimal points")
         return pc.replace_substring(pc.replace_substring(cells, ",", "."), "−", "-")
@@ -130,8 +174,8 @@ def _ungrouped(cells: pa.Array) -> pa.Array:
 def read_table(path: Path | str, columns: Sequence[str] = ()) -> CsvTable:
     """Read a UTF-8 table. Its header is the first line that has all of `columns`.
 
-    Without `columns`, the header is the last line of text above the first full row with a number, and a
-    row of units under it joins the names, as in `Fz (mN)`.
+    Without `columns`, the header is the last line of text above the first full row with a number. A row of
+    units under it joins the names, as in `Fz (mN)`.
     """
     path = Path(path)
     if path.stat().st_size > MAX_BYTES:
@@ -151,7 +195,8 @@ def read_table(path: Path | str, columns: Sequence[str] = ()) -> CsvTable:
         row[0] = row[0].removeprefix("#").lstrip() or row[0]  # as numpy.savetxt writes a header
     top = _header(head, columns, path)
     header, body = head[top], _data(rows[top + 1 :], rows.row(top))
-    if not columns and len(body) and _is_units(units := body.row(0)) and len(units) <= len(header):
+    # A table that is found by its columns may hold only text, so there every cell must be a unit.
+    if len(body) and _is_units(units := body.row(0), every=bool(columns)) and len(units) <= len(header):
         units = [unit.strip("()[]-") for unit in units]
         header = [f"{name} ({unit})" if unit else name for name, unit in zip_longest(header, units)]
         body = body[1:]
@@ -161,7 +206,9 @@ def read_table(path: Path | str, columns: Sequence[str] = ()) -> CsvTable:
         line, width = body.line[wide][0], body.width[wide][0]
         raise InputError(f"{path}, line {line}: {width} values under {len(header)} column names")
     preamble = [line.strip() for line in opening[: rows.line[top] - 1]]
-    return CsvTable(path, header, body, body.line.tolist(), preamble, separator)
+    narrow = len(body) > 1 and body.width[-1] < body.width[:-1].min()
+    cut_short = bool(narrow) and not text.endswith(("\n", separator))
+    return CsvTable(path, header, body, body.line.tolist(), preamble, separator, cut_short)
 
 
 def _evidence(lines: list[str], separator: str) -> int:
@@ -189,24 +236,24 @@ def _split(text: str, separator: str) -> Rows:
 def _data(rows: Rows, header: list[str]) -> Rows:
     """Without comments, and without the header where it is repeated."""
     start = rows.column(0)
-    keep = ~_flags(pc.starts_with(start, "#")) | _matches(start, SPREADSHEET_ERROR)
+    keep = ~_flags(pc.starts_with(start, "#")) | _matches(start, NO_COMMENT)
     for index in np.flatnonzero(_flags(pc.equal(start, header[0])) & keep).tolist():
         keep[index] = rows.row(index) != header
     return rows[keep]
 
 
-def _is_units(row: list[str]) -> bool:
-    return all(map(UNIT.fullmatch, row))
+def _is_units(row: list[str], every: bool = False) -> bool:
+    known = [bool(UNIT.fullmatch(cell)) for cell in row if cell]
+    return all(known) or (not every and 2 * sum(known) > len(known) and not any(map(OPENS_DATA.match, row)))
 
 
 def _header(rows: list[list[str]], columns: Sequence[str], path: Path) -> int:
-    wanted = set(map(key, columns))
-    if wanted:
-        matches = [len(wanted & set(map(key, row))) for row in rows]
-        if len(wanted) in matches:
-            return matches.index(len(wanted))
+    if columns:
+        matches = [sum(bool(_find(name, row)) for name in columns) for row in rows]
+        if len(columns) in matches:
+            return matches.index(len(columns))
         best = rows[matches.index(max(matches))] if rows else []
-        missing = [name for name in columns if key(name) not in map(key, best)]
+        missing = [name for name in columns if not _find(name, best)]
         raise InputError(f"{path} has no column {missing[0]!r}; it has: {', '.join(best) or 'nothing'}")
     filled = [sum(map(bool, row)) for row in rows]
     numeric = [any(map(NUMBER.fullmatch, row)) for row in rows]
@@ -214,11 +261,14 @@ def _header(rows: list[list[str]], columns: Sequence[str], path: Path) -> int:
     usual = max(set(widths), key=widths.count, default=0)
     # Lines above a header may hold numbers too, as in `Sample rate,1000`, but they open with a label.
     labels = {row[0] for row, data in zip(rows[-3:], numeric[-3:], strict=True) if data}
-    labelled = not all(map(NUMBER.fullmatch, labels))
+    labelled = not all(map(OPENS_DATA.match, labels))
     for i, row in enumerate(rows):
-        if numeric[i] and filled[i] >= usual and (labelled or NUMBER.fullmatch(row[0])):
+        if numeric[i] and filled[i] >= usual and (labelled or OPENS_DATA.match(row[0])):
             above = [j for j in range(i) if not numeric[j] and filled[j] >= max(usual - 1, min(usual, 2))]
             if above:
                 return max(above, key=lambda j: (not _is_units(rows[j]), j))
             break
-    raise InputError(f"{path} needs a line of column names above rows of numbers")
+    raise InputError(
+        f"{path} needs a line of column names, none of them a number, above rows of numbers; "
+        "commas, semicolons, tabs or bars must separate them"
+    )

@@ -60,13 +60,22 @@ def add_from_table(path: Path, tags: Tags, kind: str = "episode") -> None:
         tags[name] |= {tag: cells[row] for tag, cells in columns.items() if cells[row]}
 
 
+def tagged_splits(tags: Tags) -> dict[str, str]:
+    """The split of each episode that has a `split` tag."""
+    return {name: split_name(own["split"], f"episode {name}") for name, own in tags.items() if "split" in own}
+
+
+def _like(pattern: str, tags: Tags) -> list[str]:
+    return [name for name in tags if fnmatchcase(name.casefold(), pattern.casefold())]
+
+
 def assign_splits(source: Source, mapping: Map, tags: Tags) -> dict[str, list[str]]:
     """The source's splits, with each episode that the map or a `split` tag places moved there."""
-    placed = {n: split_name(own["split"], f"episode {n}") for n, own in tags.items() if "split" in own}
+    placed = tagged_splits(tags)
     for split, patterns in mapping.splits.items():
         for pattern in patterns:
             # Only a wildcard costs a pass over the names, so that a long list of names stays quick.
-            names = [pattern] if pattern in tags else [n for n in tags if fnmatchcase(n, pattern)]
+            names = [pattern] if pattern in tags else _like(pattern, tags)
             if not names:
                 raise InputError(
                     f"{pattern!r} in the map's `splits.{split}` fits none of {listed(source.names, 3)}"

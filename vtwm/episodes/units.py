@@ -2,13 +2,17 @@
 
 import re
 
+import numpy as np
+
 from vtwm.episodes.tables import CsvTable, key
 from vtwm.errors import InputError
 
 NEWTONS = {"N": 1.0, "mN": 1e-3, "kN": 1e3, "gf": 9.80665e-3, "kgf": 9.80665, "lbf": 4.4482216152605}
 METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "in": 0.0254}
-SPELLINGS = {"newton": "n", "newtons": "n", "g": "gf", "kg": "kgf", "lb": "lbf", "lbs": "lbf"}
-COLUMN = re.compile(r"(.*?)(?:_?[(\[]_?(\D*?)_?[)\]]|_(n|mn|kn|gf|kgf|lbf|m|cm|mm))?")
+SPELLINGS = {"newton": "n", "newtons": "n", "g": "gf", "grams": "gf", "kg": "kgf", "lb": "lbf", "lbs": "lbf"}
+COLUMN = re.compile(r"(.*?)(?:_?[(\[]_?(\D*?)_?[)\]]|(?:_|_?[/,]_?)(n|mn|kn|gf|kgf|lbf|m|cm|mm))?")
+MAYBE_WEIGHT = re.compile(r".*[_/,](k?g|grams?|lbs?)")
+"""A column such as `force_g`, which may be in grams or belong to a gripper."""
 
 
 def size_of(unit: str, known: dict[str, float]) -> float | None:
@@ -17,7 +21,7 @@ def size_of(unit: str, known: dict[str, float]) -> float | None:
 
 
 def name_and_unit(column: str) -> tuple[str, str | None]:
-    """`fz` and `mn`, from `Fz (mN)`, `Fz [mN]` or `fz_mN`."""
+    """`fz` and `mn`, from `Fz (mN)`, `Fz [mN]`, `Fz/mN` or `fz_mN`."""
     match = COLUMN.fullmatch(key(column))
     assert match is not None
     return match[1], match[2] or match[3]
@@ -40,9 +44,22 @@ def stated_number(table: CsvTable, setting: str) -> float | None:
 def column_unit(table: CsvTable, column: str) -> tuple[str | None, float]:
     """The unit that a table states for `column`, if any, and how many of its counts make one."""
     name, unit = name_and_unit(column)
-    quantity = "torque" if name in ("tx", "ty", "tz") else "force" if name in ("fx", "fy", "fz") else None
-    if quantity is None:
+    if re.fullmatch("t[xyz]|.*torque.*", name):
+        quantity = "torque"
+    elif re.fullmatch("f[xyzn]|.*force.*", name):
+        quantity = "force"
+    else:
         return unit, 1.0
-    return unit or stated(table, f"{quantity} units"), stated_number(
-        table, f"counts per unit {quantity}"
-    ) or 1.0
+    counts = stated_number(table, f"counts per unit {quantity}")
+    return unit or stated(table, f"{quantity} units"), counts or 1.0
+
+
+def newtons(table: CsvTable, name: str) -> np.ndarray:
+    """A column of forces in N, by the unit that the table states."""
+    unit, counts = column_unit(table, column := table.columns[table.index(name)])
+    size = size_of(unit or "N", NEWTONS)
+    if size is None or (not unit and MAYBE_WEIGHT.fullmatch(key(column))):
+        raise InputError(
+            f"{table.path}: {column} needs one of the known units in brackets: {', '.join(NEWTONS)}"
+        )
+    return table.numbers(column) * (size / counts)

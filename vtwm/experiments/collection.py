@@ -12,6 +12,7 @@ from vtwm.control import task
 from vtwm.episodes.store import MANIFEST, Store, StoreWriter, writing
 from vtwm.errors import InputError
 from vtwm.experiments import named
+from vtwm.files import wait_for
 from vtwm.sim.base import SimulatorError
 from vtwm.sim.conditions import PAPER_DOMAINS, Condition, conditions, require_count
 from vtwm.sim.recording import Part, record
@@ -81,7 +82,9 @@ class Recipe:
     def source(self, episodes: int) -> dict[str, Any]:
         """What a store records of its making."""
         names = list(self.controller_names())
-        return {"command": "collect"} | asdict(self) | {"episodes": episodes, "controllers": names}
+        source = {"command": "collect"} | asdict(self) | {"episodes": episodes, "controllers": names}
+        weights = named.weights(*(named.controller(name, self.budget) for name in names))
+        return source | ({"weights": weights} if weights else {})
 
 
 def _share(total: int | None, weights: list[int]) -> list[int]:
@@ -130,12 +133,12 @@ def collect_in_shards(
     out: Path,
     recipe: Recipe,
     count: int,
-    run: Callable[[dict[int, Path]], list[bool]],
+    run: Callable[[dict[int, Path]], object],
     exist_ok: bool = False,
 ) -> Store:
     """The store that `collect` makes, joined from `count` shards.
 
-    `run` gets the missing shards' folders by index, has `collect` fill each, and says which succeeded.
+    `run` gets the missing shards' folders by index, and has `collect` fill each.
     """
     if not 1 <= count <= MAX_SHARDS:
         raise InputError(f"the number of shards must be from 1 to {MAX_SHARDS}, not {count}")
@@ -143,9 +146,6 @@ def collect_in_shards(
     source = recipe.source(len(plan))
     if exist_ok and (out / MANIFEST).is_file():
         return _finished(out, source)
-    # What every shard would refuse is refused here, before any waits in a queue.
-    for name in recipe.controller_names():
-        named.controller(name, recipe.budget)
 
     with open_simulator(recipe.simulator), writing(out, source, task.NORMALS, task.RATE_HZ) as writer:
         names = [[episode_name(each) for _, each in _shard(plan, index, count)] for index in range(count)]
@@ -154,13 +154,18 @@ def collect_in_shards(
             for index in range(count)
             if not all(name in writer for name in names[index])
         }
-        waiting = {index: folder for index, folder in folders.items() if not (folder / MANIFEST).is_file()}
-        if failed := run(waiting).count(False):
+
+        def unfinished() -> dict[int, Path]:
+            wait_for(folders.values())
+            return {index: folder for index, folder in folders.items() if not (folder / MANIFEST).is_file()}
+
+        run(unfinished())
+        if failed := len(unfinished()):
             raise SimulatorError(
                 f"{failed} of {count} shards failed; see the logs in {out / SHARDS}, and run this again"
             )
         for index, folder in folders.items():
-            shard = Store(folder)
+            shard = _finished(folder, source | {"shard": [index, count]})
             for name in names[index]:
                 if name not in writer:
                     writer.add(shard.read(name), (folder / shard.entries[name].file).read_bytes())
@@ -172,7 +177,7 @@ def _shard(plan: Plan, index: int, count: int) -> Plan:
 
 
 def _finished(out: Path, source: dict[str, Any]) -> Store:
-    if (store := Store(out)).source != source:
+    if not (store := Store(out)).source.items() <= source.items():  # older stores name no weights
         raise InputError(f"{out} was made with other settings, {store.source}; repeat those or remove it")
     return store
 

@@ -8,7 +8,7 @@ import numpy as np
 from vtwm.episodes import clock
 from vtwm.episodes.presses import AXES
 from vtwm.episodes.tables import CsvTable, read_table
-from vtwm.episodes.units import NEWTONS, column_unit, name_and_unit, size_of
+from vtwm.episodes.units import name_and_unit, newtons
 from vtwm.errors import InputError
 from vtwm.gelsight.pickles import read_pickle
 
@@ -75,9 +75,9 @@ def _pickled(path: Path) -> np.ndarray:
 def _tabled(path: Path, options: LabelOptions) -> tuple[np.ndarray, np.ndarray | None]:
     table = read_table(path, options.columns or ())
     columns = options.columns or _force_columns(table)
-    forces = np.stack([table.numbers(column) * _newtons(table, column) for column in columns], axis=1)
+    forces = np.stack([newtons(table, column) for column in columns], axis=1)
     time = options.time_column or clock.time_column(table)
-    return forces, clock.read_times(table, time, options.time_unit) if time else None
+    return forces, clock.read_times(table, time, options.time_unit) if time else clock.counted_times(table)
 
 
 def _force_columns(table: CsvTable) -> list[str]:
@@ -88,16 +88,6 @@ def _force_columns(table: CsvTable) -> list[str]:
             f"it has: {', '.join(table.columns)}"
         )
     return [columns[0] for columns in found if columns]
-
-
-def _newtons(table: CsvTable, column: str) -> float:
-    """Newtons in one unit of `column`, from its name or from the lines that open an ATI Net F/T log."""
-    unit, counts = column_unit(table, column)
-    if (size := size_of(unit or "N", NEWTONS)) is None:
-        raise InputError(
-            f"{table.path}: {column} is in {unit!r}; the known units are N, mN, kN, gf, kgf and lbf"
-        )
-    return size / counts
 
 
 def _resampled(

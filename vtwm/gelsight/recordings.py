@@ -1,9 +1,9 @@
 """Imports a folder of presses: a video or a folder of images each, with a force table."""
 
-import os
 import re
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from vtwm.episodes.presses import press, shrink
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import Store, writing
 from vtwm.episodes.tables import read_table
-from vtwm.episodes.tagging import add_from_table, unified
+from vtwm.episodes.tagging import add_from_table, tagged_splits, unified
 from vtwm.episodes.video import (
     IMAGE_SUFFIXES,
     VIDEO_SUFFIXES,
@@ -24,6 +24,7 @@ from vtwm.episodes.video import (
     read_image,
 )
 from vtwm.errors import InputError
+from vtwm.files import stamp, walk
 from vtwm.gelsight.labels import LabelOptions, read_labels
 from vtwm.parallel import threaded
 
@@ -31,6 +32,14 @@ INDEX = "presses.csv"
 TRIAL = re.compile(r"[\W_]*((?<![a-z])(t|trial|take|press|run)[\W_]*)?\d+$", re.IGNORECASE)
 """What ends `golf_ball_2` or `golf_ball__t=0`, and is no part of the object's name."""
 MAX_FRAMES = 100_000
+TABLES = (".csv", ".tsv", ".txt", ".pkl")
+ALONE = ("video", "images", "frames")
+"""The names of the frames in a folder that holds one press."""
+
+
+def _listing(folder: Path) -> dict[str, Path]:
+    """A folder's files under their names in lower case."""
+    return {path.name.casefold(): path for path in sorted(folder.glob("*")) if path.is_file()}
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,7 @@ class Recording:
     name: str
     frames: Path
     """A video, or a folder of images."""
+    listing: Callable[[Path], dict[str, Path]] = field(default_factory=lambda: cache(_listing))
 
     @property
     def stem(self) -> str:
@@ -46,12 +56,14 @@ class Recording:
     def companion(self, role: str, suffixes: tuple[str, ...]) -> Path | None:
         """`NAME_role` beside the frames, or `role` in a folder that holds only this press."""
         places = [self.frames.with_name(f"{self.stem}_{role}"), self.frames / role]
-        if self.stem in ("video", "images", "frames"):
+        if self.stem in ALONE:
             places.append(self.frames.with_name(role))
         if role == "forces":
             places.append(self.frames.with_name(self.stem))
-        paths = (place.with_name(place.name + suffix) for place in places for suffix in suffixes)
-        return next((path for path in paths if path.is_file()), None)
+        paths = (
+            self.listing(p.parent).get(p.name.casefold() + suffix) for p in places for suffix in suffixes
+        )
+        return next(filter(None, paths), None)
 
     @property
     def rest(self) -> Path | None:
@@ -74,19 +86,23 @@ class Recording:
 
 
 def _is_rest(name: str) -> bool:
-    return Path(name).stem.rpartition("_")[2] == "rest"
+    return Path(name).stem.rpartition("_")[2].casefold() == "rest"
 
 
 def find_recordings(source: Path) -> list[Recording]:
-    found = []
-    for folder, inner, files in os.walk(source.resolve()):
-        inner[:] = [name for name in inner if not name.startswith((".", "__MACOSX"))]
-        videos = [Path(folder, f) for f in files if f.lower().endswith(VIDEO_SUFFIXES) and f[0] != "."]
-        has_frames = not videos and not inner and any(not _is_rest(p.name) for p in image_files(Path(folder)))
-        for frames in [Path(folder)] if has_frames else videos:
+    found, listing = [], cache(_listing)
+    for folder, inner, files in walk(source.resolve()):
+        videos = [folder / file for file in files if file.lower().endswith(VIDEO_SUFFIXES)]
+        images = not videos and any(not _is_rest(path.name) for path in image_files(folder))
+        # Images beside further folders may be photos of the rig, unless they have a table.
+        outer = inner and (
+            set(inner) & set(ALONE) or not Recording("", folder, listing).companion("forces", TABLES)
+        )
+        has_frames = images and not outer
+        for frames in [folder] if has_frames else videos:
             name = (frames if has_frames else frames.with_suffix("")).relative_to(source.resolve())
-            name = name.parent if name.name in ("video", "images", "frames") else name
-            found.append(Recording(name.as_posix() if name.name else source.resolve().name, frames))
+            name = name.parent if name.name in ALONE else name
+            found.append(Recording(name.as_posix() if name.name else source.resolve().name, frames, listing))
     if not found:
         cause = "holds no videos and no folders of images" if source.is_dir() else "is not a folder"
         raise InputError(f"{source} {cause}")
@@ -99,6 +115,7 @@ def import_recordings(source: Path, out: Path, options: LabelOptions, fps: float
     if len(set(names)) < len(names):
         raise InputError(f"{source} has two recordings named {max(names, key=names.count)}")
     tags = _tags(source, names)
+    placed = tagged_splits(tags)
     tables = {recording.name: _force_table(recording) for recording in recordings}
 
     def read(recording: Recording) -> Episode:
@@ -106,15 +123,28 @@ def import_recordings(source: Path, out: Path, options: LabelOptions, fps: float
 
     first = read(recordings[0])
     recipe = {"importer": "gelsight", "folder": source.resolve().name, "presses": len(names), "fps": fps}
+    times = [recording.companion("times", (".csv",)) for recording in recordings]
+    files = [*(recording.frames for recording in recordings), *tables.values(), *filter(None, times)]
+    recipe |= {"files": stamp(files)}
     with writing(out, recipe | asdict(options), [first.force.shape[1] - 1]) as writer:
         missing = [recording for recording in recordings if recording.name not in writer]
         for episode in threaded(lambda each: first if each.name == first.name else read(each), missing):
             writer.add(episode)
-        return writer.finish({})
+        return writer.finish(
+            {split: [n for n in placed if placed[n] == split] for split in dict.fromkeys(placed.values())}
+        )
+
+
+def unused_tables(source: Path) -> list[str]:
+    """The force tables that have no frames."""
+    used = {_force_table(recording) for recording in find_recordings(source)}
+    tables = (folder / file for folder, _, files in walk(source.resolve()) for file in files)
+    named = (path for path in tables if path.suffix.lower() in TABLES and "forces" in path.stem.lower())
+    return sorted(str(path.relative_to(source.resolve())) for path in named if path not in used)
 
 
 def _force_table(recording: Recording) -> Path:
-    if table := recording.companion("forces", (".csv", ".tsv", ".txt", ".pkl")):
+    if table := recording.companion("forces", TABLES):
         return table
     raise InputError(f"{recording.frames} has no force table; put {recording.stem}_forces.csv beside it")
 
@@ -128,8 +158,8 @@ def _tags(source: Path, names: list[str]) -> dict[str, dict[str, str]]:
         }
         for name in names
     }
-    if (source / INDEX).is_file():
-        add_from_table(source / INDEX, tags, "press")
+    if index := _listing(source).get(INDEX):
+        add_from_table(index, tags, "press")
     return unified(tags)
 
 
@@ -165,6 +195,8 @@ def _frame_times(recording: Recording, stamps: list[float | None]) -> np.ndarray
         times = clock.read_times(table, clock.time_column(table) or "time")
         if len(times) != len(stamps):
             raise InputError(f"{path} has {len(times)} times for {len(stamps)} frames")
+        if (step := clock.period(times)) > 10:
+            raise InputError(f"{path} has a frame every {step:g} s; name its unit, as in `time (ms)`")
         return times
     if None in stamps:
         return None

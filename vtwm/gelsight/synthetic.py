@@ -114,7 +114,7 @@ def generate(
         out, {"generator": "gelsight", "synthetic": True, "presses": counts, "seed": seed}, [2]
     ) as writer:
         missing = [(shape, n) for shape in names for n, name in enumerate(names[shape]) if name not in writer]
-        for episode in threaded(lambda place: make_press(*place, seed), missing):
+        for episode in threaded(lambda place: make_press(place[0], place[1], seed), missing):
             writer.add(episode)
         splits = cut_splits(names.pop("sphere"), np.random.default_rng(seed))
         return writer.finish(splits | {f"test_{shape}": members for shape, members in names.items()})

@@ -9,6 +9,7 @@ import numpy as np
 
 from vtwm.control import task
 from vtwm.episodes.tables import label, read_table
+from vtwm.episodes.units import newtons
 from vtwm.errors import InputError
 
 MAX_ERROR = 1000.0
@@ -81,7 +82,7 @@ def read_error_runs(path: Path) -> list[np.ndarray]:
     table = read_table(path, ("trajectory", "frame", "error"))
     runs: dict[str, dict[float, float]] = {}
     rows = zip(
-        table.lines, table.text("trajectory"), table.numbers("frame"), table.numbers("error"), strict=True
+        table.lines, table.text("trajectory"), table.numbers("frame"), newtons(table, "error"), strict=True
     )
     for line, trajectory, frame, error in rows:
         run = runs.setdefault(label(trajectory), {})
