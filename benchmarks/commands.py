@@ -15,7 +15,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import av
@@ -52,6 +51,16 @@ RUN = sys.argv[1]
 print("median {{:.2f}} ms, 99th percentile {{:.2f}} ms".format(
     *1000 * np.quantile(timeit.repeat(call, number=1, repeat=int(sys.argv[2])), [0.5, 0.99])))
 """
+
+
+LAUNCHER = """
+import os, sys, time
+began = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.executable, [sys.executable, *sys.argv[1:]], os.environ), 0)
+print("\\n", time.perf_counter() - began, usage.ru_maxrss, end="")
+sys.exit(status != 0)
+"""
+"""A process's peak memory begins at its parent's, so the parent must be small."""
 
 
 def forces(index: int, rows: int, channels: int) -> np.ndarray:
@@ -180,16 +189,13 @@ def commands(k: int, first: int) -> dict[str, str]:
 
 def measure(words: list[str]) -> tuple[float, float, str]:
     """Seconds, the peak memory in MB, and the last line printed."""
-    with tempfile.TemporaryFile("w+") as log:
-        began = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *words], stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-        log.seek(0)
-        printed = log.read()
-    if status:
-        raise SystemExit(f"{shlex.join(words)} failed:\n{printed}")
-    return seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), printed.splitlines()[-1]
+    command = [sys.executable, "-c", LAUNCHER, *words]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if done.returncode:
+        raise SystemExit(f"{shlex.join(words)} failed:\n{done.stdout}")
+    printed, _, figures = done.stdout.rpartition("\n")
+    seconds, memory = map(float, figures.split())
+    return seconds, memory / (2**20 if sys.platform == "darwin" else 2**10), printed.splitlines()[-1]
 
 
 def main() -> None:

@@ -14,6 +14,10 @@ from vtwm.episodes.store import Store
 from vtwm.parallel import threaded
 
 B = TypeVar("B")
+SAMPLE_BYTES = 150
+"""What indexing and drawing a sample takes. It outweighs a recording of few channels."""
+MAX_ROWS = 2**24
+"""The most that `torch.multinomial` draws from."""
 
 
 @dataclass
@@ -102,7 +106,8 @@ class Batches(Generic[B]):
         self.groups: list[np.ndarray] = []
         if len(usable):
             row_bytes = sum(values[0].nbytes for values in self._read(usable[0]).values())
-            self.groups = self._divide(usable, memory_mb * 2**20 / row_bytes)
+            row_bytes += SAMPLE_BYTES * self.counts[usable].sum() / self.lengths[usable].sum()
+            self.groups = self._divide(usable, min(memory_mb * 2**20 / row_bytes, MAX_ROWS))
         self._loaded: dict[int, tuple[Pack, Tensor, Tensor, Tensor | None]] = {}
 
     def _divide(self, usable: np.ndarray, rows: float) -> list[np.ndarray]:
@@ -167,5 +172,6 @@ class Batches(Generic[B]):
         pack = Pack(signals, first, length, torch.from_numpy(group))
         self.cutter.complete(pack)
         episode = torch.repeat_interleave(torch.from_numpy(self.counts[group]))
-        start = torch.tensor([step for steps in length.tolist() for step in self.cutter.starts(steps)])
+        starts = map(self.cutter.starts, length.tolist())
+        start = torch.cat([torch.arange(each.start, each.stop, each.step) for each in starts])
         return pack, episode, start, self.cutter.priority(pack, episode, start) if self.shuffle else None

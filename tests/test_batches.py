@@ -17,6 +17,11 @@ ROW_BYTES = 12
 WINDOWS = [(e, start) for e, length in enumerate(LENGTHS) for start in range(length - HORIZON)]
 
 
+@pytest.fixture(autouse=True)
+def only_signals_count(monkeypatch):
+    monkeypatch.setattr("vtwm.datamodules.batches.SAMPLE_BYTES", 0)
+
+
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
     """Observation t of episode e is 100 e + t, and action t is half a unit more."""

@@ -149,7 +149,7 @@ def test_a_missing_file_and_clocks_that_never_meet_are_refused(tmp_path, capsys)
     [
         {"millis": MS},
         {"t/ms": MS},
-        {"time, ms": MS},
+        {'"time, ms"': MS},
         {"Time (min)": MS / 60_000},
         {"field.header.stamp": 5 * 10**9 + MS * 10**6},
         {"header.stamp.sec": 7 + (MS + 600) // 1000, "header.stamp.nanosec": (MS + 600) % 1000 * 10**6},

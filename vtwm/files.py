@@ -54,9 +54,9 @@ def read_json(path: Path) -> Any:
 class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         """PyYAML would keep the last of two equal keys, and so silently drop a whole section."""
-        keys = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in keys[:index]:
+        first: dict[str, Any] = {}
+        for key, _ in node.value:
+            if first.setdefault(str(key.value), key) is not key:
                 raise yaml.YAMLError(f"{key.value} is given again on line {key.start_mark.line + 1}")
         return super().construct_mapping(node, deep)
 

@@ -37,6 +37,12 @@ class Columns:
         self.known: dict[str, pa.ChunkedArray] = {}
         with reading(f"{path} cannot be read"):
             self.file = pq.ParquetFile(path)
+        episodes = self["episode_index"].to_numpy()
+        self.order = np.argsort(episodes, kind="stable")
+        self.episodes = episodes[self.order]
+
+    def rows(self, episode: int) -> np.ndarray:
+        return self.order[slice(*np.searchsorted(self.episodes, [episode, episode + 1]))]
 
     def __getitem__(self, name: str) -> pa.ChunkedArray:
         with self.lock, reading(f"{self.path} cannot be read"):
@@ -109,7 +115,7 @@ class LeRobot:
             episode = self.episodes[name]
             path, length = self._data_file(episode), episode["length"]
             columns = self._columns(path)
-            rows = np.flatnonzero(columns["episode_index"].to_numpy() == episode["episode_index"])
+            rows = columns.rows(episode["episode_index"])
             if len(rows) != length or not length:
                 raise InputError(f"{path.name} has {len(rows)} of its rows, but `meta` counts {length}")
 
