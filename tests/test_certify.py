@@ -74,6 +74,7 @@ def test_too_few_episodes_say_how_many_more(tmp_path, capsys):
         "\ufeffTrials of Tuesday\r\n\r\nDropped;Peak Force\r\nFALSE;7,5\r\nTRUE;3\r\n\r\nfalse;8,5\r\n",
         "note,dropped,Peak force (mN)\nok,0,7500\n#2 slipped,1,3000\n# a comment\nok,0,8500\n",
         "dropped,peak_force,violated\n0,7.5,1\n1,3,0\n0,8.5,1\n",  # flagged under a budget of 4 N
+        "day,episode,dropped,peak_force,violated\nmon,0,0,3,\ntue,0,1,3,\nwed,0,0,9,\n",
         "seed,run,dropped,violated\n1,mon,0,0\n2,tue,1,0\n3,tue,0,1\n",
         "violated\tdropped\nno\tno\nno\tyes\nyes\tno\n",
     ],
@@ -91,6 +92,7 @@ def test_a_log_as_people_save_it(text, tmp_path):
         ("dropped,peak_force\n0,nan\n", "line 2: peak_force"),
         ("dropped,peak_force\n0,-12\n", "line 2: peak_force is negative"),
         ("dropped,peak_force,violated\n0,5,0\n0,3,1\n", "line 3: violated is set"),
+        ("episode,seed,dropped,violated\n1,7,0,0\n2,7,0,0\n", "the same episode"),
         ("episode,dropped,violated\n1,0,0\n1,0,0\n", "the same episode"),
         ("dropped,seed\n0,1\n", "peak_force"),
         ("seed,dropped,violated\n1,0,0\n1,0,0\n", "the same episode"),

@@ -216,3 +216,10 @@ def test_linked_folders_count_once_and_split_patterns_ignore_case(logs, tmp_path
         (logs / name).symlink_to(target)
     store = imported(logs, FORCE + "splits: {test: ['egg/*']}")
     assert list(store.entries) == ["a", "Egg/1", "mug/1"] and store.splits == {"test": ["Egg/1"]}
+
+
+def test_nothing_within_the_tare_counts(logs):
+    write_csv(logs / "a.csv", {"t": MS / 1000, "fz": 50 * (MS == 0) + (MS > 500), "fell": MS < 100})
+    store = imported(logs, "rate_hz: 10\nforce: {keys: fz, tare: 0.2}\ndropped: fell")
+    (record,) = read_log(store.root, budget=8).values()
+    assert not record.violated.any() and not record.dropped.any()

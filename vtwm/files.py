@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+import operator
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -150,13 +151,13 @@ def wait_for(folders: Iterable[Path]) -> None:
 
 
 @contextmanager
-def continued(marker: Path, settings: Any) -> Iterator[bool]:
+def continued(marker: Path, settings: Any, same: Callable[[Any, Any], bool] = operator.eq) -> Iterator[bool]:
     """Hold the folder of `marker` for a job that is new (True), or was begun with the same settings."""
     folder = marker.parent
     with exclusive(folder, marker):
         if new := not marker.is_file():
             write_json(marker, settings)
-        elif (other := read_json(marker)) != settings:
+        elif not same(other := read_json(marker), settings):
             raise InputError(
                 f"{folder} was begun with other settings, {other}; repeat those, or choose another --out"
             )
@@ -173,7 +174,8 @@ def staged(out: Path) -> Iterator[Path]:
         try:
             yield folder
         except BaseException:
-            shutil.rmtree(folder if existed or (out / PROGRESS).exists() else out, ignore_errors=True)
+            needed = existed or is_occupied(out) or (out / PROGRESS).exists()
+            shutil.rmtree(folder if needed else out, ignore_errors=True)
             raise
         for entry in list(folder.iterdir()):
             entry.rename(out / entry.name)

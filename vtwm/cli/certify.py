@@ -2,7 +2,6 @@
 
 import argparse
 import secrets
-from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -45,9 +44,11 @@ def _execute(args: argparse.Namespace, folder: Path) -> tuple[dict[str, Record],
     count = args.episodes // len(domains)
     require_count(count)
     candidates = {name: named.controller(name, args.budget) for name in args.controllers}
-    seed = _fresh_seed(folder) if args.seed is None else args.seed
+    job = [args.controllers, named.weights(*candidates.values())]
+    options = [domains, count, args.simulator, args.lowering, args.budget]
+    seed = _fresh_seed(progress_path(folder, [job, options])) if args.seed is None else args.seed
     trial = Trial(domains, count, seed, "certification", args.simulator, args.lowering, args.budget)
-    saved = progress_path(folder, [args.controllers, named.weights(*candidates.values()), asdict(trial)])
+    saved = progress_path(folder, [job, options, seed])
     with progress_bar("certifying") as progress:
         evaluation = evaluate(candidates, trial, workers=args.workers, progress=progress, saved=saved)
     evaluation.episodes().save(folder / "episodes.csv")
@@ -63,9 +64,9 @@ def _execute(args: argparse.Namespace, folder: Path) -> tuple[dict[str, Record],
     )
 
 
-def _fresh_seed(folder: Path) -> int:
+def _fresh_seed(saved: Path) -> int:
     """An interrupted call keeps its own, so that it can continue."""
-    if not (saved := progress_path(folder, "seed")).exists():
+    if not saved.exists():
         write_json(saved, secrets.randbelow(MAX_SEED))
     return read_json(saved)
 

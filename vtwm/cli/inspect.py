@@ -56,7 +56,10 @@ def _headline(store: Store) -> str:
     signals = ", ".join(f"{signal} {'×'.join(map(str, shape))}" for signal, shape in layout.shapes.items())
     normals = ", ".join(channel_names(store, "force")[i] for i in layout.normals)
     tags = dict.fromkeys(
-        tag for entry in store.entries.values() for tag in entry.tags if tag not in ("clocks", "left_out")
+        tag
+        for entry in store.entries.values()
+        for tag in entry.tags
+        if tag not in ("clocks", "outside_steps")
     )
     return (
         f"{store.root}: {len(store)} episodes, {steps} observations {rate}\n"

@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import importlib
+import io
 import logging
 import os
 import sys
@@ -65,4 +66,5 @@ def _own_process() -> None:
     gc.set_threshold(2000, 10, 1000)
     atexit.register(gc.freeze)
     logging.raiseExceptions = False  # on a full disk, W&B's debug log would print a traceback a line
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -27,15 +28,16 @@ def main(argv: list[str]) -> None:
     if args.out and len(args.sources) > 1:
         raise InputError("a calibration holds for one source, so --out takes one")
     run = Run.open(args.run, "wm")
-    with TemporaryDirectory() as scratch, staged(args.out or args.report or Path(scratch)) as folder:
-        results, calibration, episodes = _measure(args, run, folder)
+    with ExitStack() as stack:
+        wanted = [path for path in (args.report, args.out) if path]
+        outs = wanted or [Path(stack.enter_context(TemporaryDirectory()))]
+        folders = [stack.enter_context(staged(out)) for out in outs]
+        results, calibration, episodes = _measure(args, run, folders[0])
         print(results)
-        results.save(folder)
-        if args.out:
-            _copy(run, Run(folder), calibration, episodes)
-    if args.out and args.report:
-        with staged(args.report) as folder:
+        for folder in folders:
             results.save(folder)
+        if args.out:
+            _copy(run, Run(folders[-1]), calibration, episodes)
     if args.out:
         print(f"\n{args.out} is the same model, calibrated on these episodes.", calibration.shortfall() or "")
         if not all(calibration.scores.values()):

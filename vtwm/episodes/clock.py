@@ -21,8 +21,6 @@ ROS = ("field.header.stamp", "%time")
 """Their whole numbers count nanoseconds."""
 NAMES = (
     "field.header.stamp",
-    "header.stamp.sec",
-    "stamp.sec",
     "timestamp",
     "time_stamp",
     "stamp",
@@ -32,6 +30,8 @@ NAMES = (
     "elapsed_time",
     "_time",
     "%time",
+    "header.stamp.sec",
+    "stamp.sec",
     "",  # a unit alone, such as `millis`
 )
 """Names of time columns, best first: ROS's `%time` is when a message arrived, not when it was measured."""
@@ -57,8 +57,12 @@ def time_column(table: CsvTable) -> str | None:
     """The column with a usual name for time, such as `t`, `Time (ms)` or `timestamp_ns`."""
     if SEQUENCE in table:  # an ATI Net F/T log, whose `Time` is the wall clock in whole seconds
         return None
-    named = {_name_and_unit(column)[0]: column for column in reversed(table.columns) if column}
-    return next((named[name] for name in NAMES if name in named), None)
+
+    def rank(column: str) -> tuple[bool, int]:
+        name, unit = _name_and_unit(column)
+        return unit == "min", NAMES.index(name)  # minutes are coarse, and `t_min` may be a minimum
+
+    return min(filter(is_time, table.columns), key=rank, default=None)
 
 
 def counted_times(table: CsvTable, rate_hz: float | None = None) -> np.ndarray | None:
@@ -93,9 +97,8 @@ def read_times(table: CsvTable, column: str, unit: str | None = None) -> np.ndar
 
 
 def _likely_unit(column: str, values: np.ndarray) -> str:
-    if key(column) in ROS and not (values % 1).any():
-        return "ns"
-    return next((unit for unit in ("ms", "us", "ns") if 1e9 <= values[0] * SECONDS[unit] < 1e10), "s")
+    usual = "ns" if key(column) in ROS and not (values % 1).any() else "s"
+    return next((unit for unit in ("ms", "us", "ns") if 1e9 <= values[0] * SECONDS[unit] < 1e10), usual)
 
 
 def _date(cell: str, table: CsvTable, row: int) -> float:

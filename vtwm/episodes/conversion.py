@@ -52,8 +52,9 @@ def convert(name: str, recording: Recording, signals: dict[str, Signal], rate_hz
         times = at[:-1] if track.signal == "action" else at  # the command in force as each step begins
         rows = clock.latest(track.times, times)
         _check_gaps(track, times - track.times[rows], signals[track.signal], rate_hz)
-        values = np.maximum.accumulate(track.values) if track.signal == "dropped" else track.values
-        latest[track.signal].append(clock.peaks(values, rows) if track.signal == "peak" else values[rows])
+        brief = track.signal in ("peak", "dropped")
+        values = clock.peaks(track.values, rows) if brief else track.values[rows]
+        latest[track.signal].append(np.maximum.accumulate(values) if track.signal == "dropped" else values)
         if track.signal == "force":
             largest.append(clock.peaks(track.values, rows))
             faster |= track.measured or clock.period(track.times) * rate_hz < 0.999
@@ -64,25 +65,29 @@ def convert(name: str, recording: Recording, signals: dict[str, Signal], rate_hz
         _check_sign(arrays["force"][:, normals], [channels["force"][i] for i in normals])
     clocks = {track.origin: clock.summary(track.times) for track in tracks if track.measured}
     episode = Episode(name, **arrays)
-    facts = {"clocks": clocks, "left_out": _left_out(tracks, episode, normals, at, signals["force"].tare)}
+    facts = {"clocks": clocks, "outside_steps": _outside(tracks, episode, normals, at, signals["force"].tare)}
     episode.tags = recording.tags | {tag: found for tag, found in facts.items() if found}
     return Converted(episode, normals, channels)
 
 
-def _left_out(
+def _outside(
     tracks: list[Track], episode: Episode, normals: list[int], at: np.ndarray, tare: float
 ) -> dict[str, float]:
-    """What happened outside the episode's steps: a long time in s, a higher peak in N, or a drop."""
+    """What happened outside the steps and the tare: a long time in s, a higher peak in N, or a drop."""
     forces = [track for track in tracks if track.signal == "force"]
-    highest = np.concatenate([track.values.max(0) for track in forces])[normals].max()
-    peak = max([highest, *(track.values.max() for track in tracks if track.signal == "peak")])
+
+    def largest(signal: str, since: float) -> np.ndarray:
+        own = (t.values[t.times >= since].max(0, initial=0) for t in tracks if t.signal == signal)
+        return np.concatenate([*own, [0]])
+
+    tared = max(track.times[0] for track in forces) + tare
+    peak = max(largest("force", tared)[normals].max(), largest("peak", tared).max())
     kept = max(episode.force[:, normals].max(), -np.inf if episode.peak is None else episode.peak.max())
     seconds = max(np.ptp(track.times) for track in forces) - tare - np.ptp(at)
-    dropped = any(track.values.any() for track in tracks if track.signal == "dropped")
     found = {
         "seconds": round(seconds, 3) * (seconds > max(0.1 * np.ptp(at), 2 * (at[1] - at[0]))),
         "peak": peak * (np.float32(peak) > kept),
-        "dropped": dropped and not np.any(episode.dropped),
+        "dropped": largest("dropped", at[-1]).any() and not np.any(episode.dropped),
     }
     return {fact: float(value) for fact, value in found.items() if value}
 
@@ -129,7 +134,7 @@ def _unit(signal: str, spec: Signal, stated: str | None, channel: str) -> float:
         raise InputError(f"{channel} is in {stated!r}, but the map's `{signal}.unit` is {spec.unit}")
     if not (stated or mapped or spec.scale) and signal != "height" and MAYBE_WEIGHT.fullmatch(key(channel)):
         raise InputError(f"{channel} may be a weight; give `{signal}` a `unit`, such as gf, kgf, lbf or N")
-    if (size := filed or mapped or 1.0) != 1 and size in np.abs(spec.scale or []):
+    if (size := filed or mapped or 1.0) != 1 and np.isclose(np.abs(spec.scale or []), size, 0.25, 0).any():
         raise InputError(
             f"{channel} is converted from {stated or spec.unit!r} already; "
             f"leave out `{signal}.scale`, which would do it again"

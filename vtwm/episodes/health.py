@@ -76,7 +76,9 @@ def left_out(store: Store) -> list[str]:
     }
     problems = {}
     for fact, text in texts.items():
-        found = {name: entry.tags.get("left_out", {}).get(fact, 0) for name, entry in store.entries.items()}
+        found = {
+            name: entry.tags.get("outside_steps", {}).get(fact, 0) for name, entry in store.entries.items()
+        }
         problems[f"left out: {text.format(max(found.values()))}"] = list(filter(found.get, found))
     return _located(store, problems)
 

@@ -147,7 +147,7 @@ def writing(
     existed = root.exists()
     if (root / MANIFEST).exists():
         require_unused(root)
-    with continued(marker, source) as began:
+    with continued(marker, source, same_recipe) as began:
         try:
             yield StoreWriter(root, source, normals, rate_hz)
         except InputError:
@@ -155,6 +155,13 @@ def writing(
                 shutil.rmtree(root / "episodes" if existed else root, ignore_errors=True)
                 marker.unlink(missing_ok=True)
             raise
+
+
+def same_recipe(saved: dict[str, Any], source: dict[str, Any]) -> bool:
+    """Some stores of release 0.1 have no digest of their `files` or `weights`."""
+    return saved == {
+        name: x for name, x in source.items() if name in saved or name not in ("files", "weights")
+    }
 
 
 def encode(episode: Episode) -> bytes:

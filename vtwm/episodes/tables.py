@@ -13,20 +13,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vtwm.episodes.cells import NUMBER, contain, flags, matches, may_group_thousands, ungrouped
 from vtwm.errors import InputError
 
 MAX_BYTES = 2**30
 HEAD = 200
 """The rows among which the header must be."""
-SEPARATORS = ";\t|,"
-"""The comma comes last and loses a tie, as it may be a decimal mark."""
-NUMBER = re.compile(r"[-+−]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
-GROUPED = re.compile(r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-HUNDREDS = re.compile(r"[-+−]?[1-9][0-9]{2}")
-OPENS_DATA = re.compile(r"[-+−]?[.,]?[0-9]")
-"""How numbers, dates and times begin."""
-NO_COMMENT = re.compile(r"#([0-9].*|[A-Z/0]+[!?]|N/A)")
-"""A numbered name, or a spreadsheet's error."""
+OPENS_DATA = re.compile(r"[-+−]?[.,]?[0-9].*")
+"""Numbers, dates and times."""
+SPREADSHEET_ERROR = re.compile(r"#([A-Z/0]+[!?]|N/A)")
 UNIT = re.compile(
     r"[(\[].*[)\]]|-?|[mµun]?s|sec(ond)?s?|[mk]?N|newtons?|k?gf?|grams?|lb[fs]?|[cm]?m(/s.?)?|N.?m|m?V|k?Pa"
     r"|rad(/s)?|(deg|°)C?|counts?|%",
@@ -107,68 +102,32 @@ class CsvTable:
         """A column as finite float64. A point or comma is a decimal mark, unless it could group thousands."""
         cells = self.cells(name)
         if self.cut_short and self.index(name) == self.rows.width[-1] - 1:
-            raise InputError(f"{self.path}, line {self.lines[-1]}: the last row is cut short; remove it")
-        for mark, other in (",.", ".,") if self.separator != "," else (",.",):
-            marked = _flags(pc.match_substring(cells, mark))
-            if marked.any() and _matches(cells, GROUPED)[marked].all() and self._may_group(cells, other):
-                self._refuse(
-                    name,
-                    marked,
-                    "could mean thousands or decimals; write it without a mark, or with four decimals",
-                )
+            raise InputError(
+                f"{self.path}, line {self.lines[-1]}: the last row is cut short, or lacks its line end"
+            )
+        columns = map(self.rows.column, range(len(self.columns)))
+        doubtful = may_group_thousands(cells, self.separator, columns)
+        self._refuse(
+            name, doubtful, "could mean thousands or decimals; write it without a mark, or with four decimals"
+        )
         try:
             values = np.array(cells.cast(pa.float64()))
         except pa.ArrowInvalid:
-            values = np.array(self._respelled(name, cells).cast(pa.float64()))
+            cells = ungrouped(cells)
+            self._refuse(name, ~matches(cells, NUMBER), "is not a finite number")
+            if contain(cells, ".").any():
+                self._refuse(name, contain(cells, ","), "has a comma in a column with decimal points")
+            values = np.array(
+                pc.replace_substring(pc.replace_substring(cells, ",", "."), "−", "-").cast(pa.float64())
+            )
         self._refuse(name, ~np.isfinite(values), "is not a finite number")
         return values
-
-    def _may_group(self, cells: pa.Array, other: str) -> bool:
-        """Whether a mark that always has three digits after it could be other than the decimal mark."""
-        if _matches(cells, re.compile(rf".*[{other}].*")).any():
-            return False  # the column shows which mark is which
-        decimal = re.compile(rf"[-+−]?[0-9]*[{other}][0-9]+")
-        columns = map(self.rows.column, range(len(self.columns)))
-        return (
-            (other == "." and self.separator != ";")
-            or bool(_matches(cells, HUNDREDS).any())
-            or any((_matches(each, decimal) & ~_matches(each, GROUPED)).any() for each in columns)
-        )
-
-    def _respelled(self, name: str, cells: pa.Array) -> pa.Array:
-        if not _matches(cells, NUMBER).all():
-            for word, digit in (("true", "1"), ("false", "0")):
-                cells = pc.replace_substring_regex(cells, f"(?i)^{word}$", digit)
-            cells = _ungrouped(cells)
-            self._refuse(name, ~_matches(cells, NUMBER), "is not a finite number")
-        commas = _flags(pc.match_substring(cells, ","))
-        if commas.any() and _flags(pc.match_substring(cells, ".")).any():
-            self._refuse(name, commas, "has a comma in a column with decimal points")
-        return pc.replace_substring(pc.replace_substring(cells, ",", "."), "−", "-")
 
     def _refuse(self, name: str, bad: np.ndarray, problem: str) -> None:
         if bad.any():
             row = int(bad.argmax())
             cell = self.cells(name)[row].as_py()
             raise InputError(f"{self.path}, line {self.lines[row]}: {name} {cell[:40]!r} {problem}")
-
-
-def _flags(values: pa.Array) -> np.ndarray:
-    return values.to_numpy(zero_copy_only=False)
-
-
-def _matches(cells: pa.Array, pattern: re.Pattern[str]) -> np.ndarray:
-    return _flags(pc.match_substring_regex(cells, f"^(?:{pattern.pattern})$"))
-
-
-def _ungrouped(cells: pa.Array) -> pa.Array:
-    """Without the marks between thousands, where a cell such as 1,234.5 or 1.234.567 shows which they are."""
-    for mark, point in ((",", r"\."), (r"\.", ","), ("[ '\xa0\u202f]", "[.,]")):
-        grouped = re.compile(rf"[-+−]?[0-9]{{1,3}}({mark}[0-9]{{3}})+({point}[0-9]+)?")
-        fits, marked = _matches(cells, grouped), _flags(pc.match_substring_regex(cells, mark))
-        if fits[marked].all() and (fits & ~_matches(cells, NUMBER)).any():
-            return pc.replace_substring_regex(cells, mark, "")
-    return cells
 
 
 def read_table(path: Path | str, columns: Sequence[str] = ()) -> CsvTable:
@@ -186,7 +145,7 @@ def read_table(path: Path | str, columns: Sequence[str] = ()) -> CsvTable:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
     opening = text[: 2**20].split("\n", HEAD)[:HEAD]
     try:
-        separator = max(SEPARATORS, key=lambda candidate: _evidence(opening, candidate))
+        separator = _separator(opening)
         rows = _split(text, separator)
     except csv.Error as error:
         raise InputError(f"{path} is not a CSV table: {error}") from None
@@ -195,8 +154,7 @@ def read_table(path: Path | str, columns: Sequence[str] = ()) -> CsvTable:
         row[0] = row[0].removeprefix("#").lstrip() or row[0]  # as numpy.savetxt writes a header
     top = _header(head, columns, path)
     header, body = head[top], _data(rows[top + 1 :], rows.row(top))
-    # A table that is found by its columns may hold only text, so there every cell must be a unit.
-    if len(body) and _is_units(units := body.row(0), every=bool(columns)) and len(units) <= len(header):
+    if len(body) and _is_units(units := body.row(0)) and len(units) <= len(header):
         units = [unit.strip("()[]-") for unit in units]
         header = [f"{name} ({unit})" if unit else name for name, unit in zip_longest(header, units)]
         body = body[1:]
@@ -209,6 +167,13 @@ def read_table(path: Path | str, columns: Sequence[str] = ()) -> CsvTable:
     narrow = len(body) > 1 and body.width[-1] < body.width[:-1].min()
     cut_short = bool(narrow) and not text.endswith(("\n", separator))
     return CsvTable(path, header, body, body.line.tolist(), preamble, separator, cut_short)
+
+
+def _separator(lines: list[str]) -> str:
+    """The comma loses a tie where it may be a decimal mark."""
+    last = next((line for line in reversed(lines) if line.strip()), "")
+    candidates = ",;\t|" if re.search(r"(?<![0-9]),|,(?![0-9])", last) else ";\t|,"
+    return max(candidates, key=lambda candidate: _evidence(lines, candidate))
 
 
 def _evidence(lines: list[str], separator: str) -> int:
@@ -227,7 +192,7 @@ def _split(text: str, separator: str) -> Rows:
     lists = pa.concat_arrays([pa.array([row for _, row in numbered], plain.type), plain])
     line = np.append(np.array([n for n, _ in numbered], int), reader.line_num + np.arange(1, len(plain) + 1))
     cells, bounds = pc.utf8_trim_whitespace(lists.flatten()), lists.offsets.to_numpy()
-    filled = np.arange(1, len(cells) + 1, dtype=np.int32) * _flags(pc.not_equal(cells, ""))
+    filled = np.arange(1, len(cells) + 1, dtype=np.int32) * flags(pc.not_equal(cells, ""))
     last_filled = np.maximum.accumulate(np.append(np.int32(0), filled))
     width = last_filled[bounds[1:]] - bounds[:-1]
     return Rows(cells, bounds[:-1], width, line)[width > 0]
@@ -236,23 +201,25 @@ def _split(text: str, separator: str) -> Rows:
 def _data(rows: Rows, header: list[str]) -> Rows:
     """Without comments, and without the header where it is repeated."""
     start = rows.column(0)
-    keep = ~_flags(pc.starts_with(start, "#")) | _matches(start, NO_COMMENT)
-    for index in np.flatnonzero(_flags(pc.equal(start, header[0])) & keep).tolist():
+    keep = ~flags(pc.starts_with(start, "#")) | matches(start, SPREADSHEET_ERROR)
+    if not keep.all() and not matches(start, OPENS_DATA).any():
+        # Among names or notes, a row that begins like `#3` is no number commented out.
+        keep |= matches(start, re.compile("#[0-9].*")) & (rows.width > 1)
+    for index in np.flatnonzero(flags(pc.equal(start, header[0])) & keep).tolist():
         keep[index] = rows.row(index) != header
     return rows[keep]
 
 
-def _is_units(row: list[str], every: bool = False) -> bool:
-    known = [bool(UNIT.fullmatch(cell)) for cell in row if cell]
-    return all(known) or (not every and 2 * sum(known) > len(known) and not any(map(OPENS_DATA.match, row)))
+def _is_units(row: list[str]) -> bool:
+    return all(map(UNIT.fullmatch, row))
 
 
 def _header(rows: list[list[str]], columns: Sequence[str], path: Path) -> int:
     if columns:
-        matches = [sum(bool(_find(name, row)) for name in columns) for row in rows]
-        if len(columns) in matches:
-            return matches.index(len(columns))
-        best = rows[matches.index(max(matches))] if rows else []
+        found = [sum(bool(_find(name, row)) for name in columns) for row in rows]
+        if len(columns) in found:
+            return found.index(len(columns))
+        best = rows[found.index(max(found))] if rows else []
         missing = [name for name in columns if not _find(name, best)]
         raise InputError(f"{path} has no column {missing[0]!r}; it has: {', '.join(best) or 'nothing'}")
     filled = [sum(map(bool, row)) for row in rows]
@@ -261,9 +228,9 @@ def _header(rows: list[list[str]], columns: Sequence[str], path: Path) -> int:
     usual = max(set(widths), key=widths.count, default=0)
     # Lines above a header may hold numbers too, as in `Sample rate,1000`, but they open with a label.
     labels = {row[0] for row, data in zip(rows[-3:], numeric[-3:], strict=True) if data}
-    labelled = not all(map(OPENS_DATA.match, labels))
+    opening = next((kind for kind in (NUMBER, OPENS_DATA) if all(map(kind.fullmatch, labels))), None)
     for i, row in enumerate(rows):
-        if numeric[i] and filled[i] >= usual and (labelled or OPENS_DATA.match(row[0])):
+        if numeric[i] and filled[i] >= usual and (not opening or opening.fullmatch(row[0])):
             above = [j for j in range(i) if not numeric[j] and filled[j] >= max(usual - 1, min(usual, 2))]
             if above:
                 return max(above, key=lambda j: (not _is_units(rows[j]), j))

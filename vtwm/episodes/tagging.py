@@ -49,8 +49,9 @@ def add_from_table(path: Path, tags: Tags, kind: str = "episode") -> None:
     """`kind` is the column of names. Each other column is a tag."""
     table, seen = read_table(path, [kind]), set()
     columns = {key(column): table.text(column) for column in table.columns if column}
+    episodes = columns.pop(key(table.columns[table.index(kind)]))
     names = {key(name): name for name in tags}
-    for row, text in enumerate(columns.pop(kind)):
+    for row, text in enumerate(episodes):
         where, name = f"{path}, line {table.lines[row]}", text if text in tags else names.get(key(text))
         if name is None:
             raise InputError(f"{where}: there is no {kind} {text!r}; there are: {listed(list(tags), 3)}")

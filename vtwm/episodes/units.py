@@ -44,14 +44,13 @@ def stated_number(table: CsvTable, setting: str) -> float | None:
 def column_unit(table: CsvTable, column: str) -> tuple[str | None, float]:
     """The unit that a table states for `column`, if any, and how many of its counts make one."""
     name, unit = name_and_unit(column)
-    if re.fullmatch("t[xyz]|.*torque.*", name):
-        quantity = "torque"
-    elif re.fullmatch("f[xyzn]|.*force.*", name):
-        quantity = "force"
-    else:
-        return unit, 1.0
-    counts = stated_number(table, f"counts per unit {quantity}")
-    return unit or stated(table, f"{quantity} units"), counts or 1.0
+    if re.fullmatch("[ft][xyz]", name):
+        quantity = "force" if name[0] == "f" else "torque"
+        counts = stated_number(table, f"counts per unit {quantity}")
+        return unit or stated(table, f"{quantity} units"), counts or 1.0
+    if re.fullmatch("fn|.*force.*", name) and not stated(table, "counts per unit force"):
+        unit = unit or stated(table, "force units")
+    return unit, 1.0
 
 
 def newtons(table: CsvTable, name: str) -> np.ndarray:

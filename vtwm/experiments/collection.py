@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from vtwm.control import task
-from vtwm.episodes.store import MANIFEST, Store, StoreWriter, writing
+from vtwm.episodes.store import MANIFEST, Store, StoreWriter, same_recipe, writing
 from vtwm.errors import InputError
 from vtwm.experiments import named
 from vtwm.files import wait_for
@@ -177,7 +177,7 @@ def _shard(plan: Plan, index: int, count: int) -> Plan:
 
 
 def _finished(out: Path, source: dict[str, Any]) -> Store:
-    if not (store := Store(out)).source.items() <= source.items():  # older stores name no weights
+    if not same_recipe((store := Store(out)).source, source):
         raise InputError(f"{out} was made with other settings, {store.source}; repeat those or remove it")
     return store
 

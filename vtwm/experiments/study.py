@@ -13,7 +13,7 @@ class Size:
     episodes: int
     """In each domain of an evaluation."""
     offline_camera: bool
-    """Whether BC and IQL see the camera, which takes them about an hour a seed on one core."""
+    """Whether BC and IQL see the camera, which is too slow for the quick size."""
 
 
 SIZES = {"quick": Size(1, 30, False), "full": Size(3, 200, True)}

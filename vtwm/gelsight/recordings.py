@@ -123,9 +123,8 @@ def import_recordings(source: Path, out: Path, options: LabelOptions, fps: float
 
     first = read(recordings[0])
     recipe = {"importer": "gelsight", "folder": source.resolve().name, "presses": len(names), "fps": fps}
-    times = [recording.companion("times", (".csv",)) for recording in recordings]
-    files = [*(recording.frames for recording in recordings), *tables.values(), *filter(None, times)]
-    recipe |= {"files": stamp(files)}
+    files = [file for r in recordings for file in (r.frames, r.rest, r.companion("times", (".csv",)))]
+    recipe["files"] = stamp(filter(None, [*files, *tables.values(), _listing(source).get(INDEX)]))
     with writing(out, recipe | asdict(options), [first.force.shape[1] - 1]) as writer:
         missing = [recording for recording in recordings if recording.name not in writer]
         for episode in threaded(lambda each: first if each.name == first.name else read(each), missing):
