@@ -14,7 +14,8 @@ import numpy as np
 
 from vtwm.control import task
 from vtwm.control.metrics import outcome
-from vtwm.episodes.robomimic import import_robomimic
+from vtwm.episodes.importing import import_source
+from vtwm.episodes.robomimic import Robomimic
 from vtwm.episodes.schema import Episode
 from vtwm.experiments import named
 from vtwm.results import Table
@@ -29,7 +30,8 @@ Pair = tuple[Episode, Episode]
 
 def replayed(path: Path, simulator_name: str, every: int) -> list[Pair]:
     with tempfile.TemporaryDirectory() as folder:
-        store = import_robomimic(path, Path(folder) / "store")
+        source = Robomimic(path)
+        store = import_source(source, source.usual_map(), Path(folder) / "store")
         recorded = [with_drops(store.read(name)) for name in list(store.entries)[::every]]
     pairs: list[Pair] = []
     with open_simulator(simulator_name) as simulator:

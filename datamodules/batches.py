@@ -108,7 +108,7 @@ class Batches(Generic[B]):
             row_bytes = sum(values[0].nbytes for values in self._read(usable[0]).values())
             row_bytes += SAMPLE_BYTES * self.counts[usable].sum() / self.lengths[usable].sum()
             self.groups = self._divide(usable, min(memory_mb * 2**20 / row_bytes, MAX_ROWS))
-        self._loaded: dict[int, tuple[Pack, Tensor, Tensor, Tensor | None]] = {}
+        self._kept: tuple[Pack, Tensor, Tensor, Tensor | None] | None = None
 
     def _divide(self, usable: np.ndarray, rows: float) -> list[np.ndarray]:
         """Packs of at most `rows` rows, or of one episode."""
@@ -136,14 +136,11 @@ class Batches(Generic[B]):
             order = torch.randperm(len(order), generator=generator).tolist()
         for index in order:
             yield from self._pack_batches(index, generator)
-        if len(self.groups) > 1 or not self.keep:
-            self._loaded.clear()
 
     def _pack_batches(self, index: int, generator: torch.Generator) -> Iterator[B]:
-        if index not in self._loaded:
-            self._loaded.clear()
-            self._loaded[index] = self._load(self.groups[index])
-        pack, episode, start, priority = self._loaded[index]
+        pack, episode, start, priority = loaded = self._kept or self._load(self.groups[index])
+        if self.keep and len(self.groups) == 1:
+            self._kept = loaded
         weight = torch.ones(len(start)) if priority is None else priority.mean() / priority
         draws = len(start) * self.repeats
         if priority is not None:

@@ -1,4 +1,5 @@
 import os
+import resource
 
 import pytest
 from hypothesis import settings
@@ -72,3 +73,10 @@ def grip_run(lift_world):
         "--trainer.max_epochs=2",
     ]
     return lifting.fit_policy(lift_world.parent / "grip", "--world_model", lift_world, *options)
+
+
+@pytest.fixture
+def limit_files():
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    yield lambda size=before[0]: resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, before)

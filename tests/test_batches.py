@@ -1,3 +1,6 @@
+import itertools
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -99,3 +102,16 @@ def test_focus_draws_changes_more_often_and_its_weights_undo_that(store):
     jumps = ((window.episode == 0) & (window.start >= 15) & (window.start < 20)).float()
     assert jumps.mean() > 3 * 5 / len(WINDOWS)
     assert (jumps * window.weight).mean() == pytest.approx(5 / len(WINDOWS), rel=0.1)
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_only_a_kept_split_stays_in_memory_after_its_last_batch(store, keep):
+    packs = []
+
+    class Watching(WindowCutter):
+        def complete(self, pack):
+            packs.append(weakref.ref(pack))
+
+    served = batches(store, Watching(store.layout, SHAPE, 1), keep=keep)
+    list(itertools.islice(served, len(served)))  # as Lightning does, which never exhausts the iterator
+    assert (packs[0]() is not None) == keep

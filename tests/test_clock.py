@@ -14,7 +14,8 @@ ticks = st.lists(st.integers(0, 60), min_size=2, max_size=40).map(sorted).map(np
 @given(ticks, ticks, st.integers(0, 99))
 def test_resampling_equals_a_plain_loop(times, at, seed):
     values, at = np.random.default_rng(seed).normal(size=(len(times), 2)), np.unique(at + times[0])
-    held, peak = clock.resample(times, values, at)
+    rows = clock.latest(times, at)
+    held, peak = values[rows], clock.peaks(values, rows)
     for step, now in enumerate(at):
         latest = values[times <= now][-1]
         since = values[(times > at[step - 1]) & (times <= now)] if step else []
@@ -24,8 +25,7 @@ def test_resampling_equals_a_plain_loop(times, at, seed):
 
 def test_rounding_in_unix_time_does_not_shift_samples():
     times = (1_798_900_000_123_456_789 + np.arange(5000) * 10**6) * 1e-9
-    held, _ = clock.resample(times, np.arange(5000)[:, None], times[0] + np.arange(100) / 20)
-    assert held[:, 0].tolist() == list(range(0, 5000, 50))
+    assert clock.latest(times, times[0] + np.arange(100) / 20).tolist() == list(range(0, 5000, 50))
 
 
 def test_times_before_after_and_in_a_gap_are_not_covered():

@@ -89,3 +89,24 @@ def test_a_command_waits_for_a_job_that_still_holds_its_folder(tmp_path, monkeyp
             waiting = pool.submit(wait_for, [tmp_path / "unused", tmp_path])
             assert said.wait(60) and not waiting.done()
         waiting.result(60)
+
+
+@pytest.mark.parametrize(
+    ("command", "result"),
+    [
+        (EVALUATE, "metrics.json"),
+        (["certify", "reflex", "--episodes=40", "--seed=1"], "metrics.json"),
+        (["gelsight", "synthetic", "--spheres=10", "--others=0"], "store.json"),
+    ],
+    ids=["evaluate", "certify", "synthetic"],
+)
+def test_a_full_disk_leaves_no_half_result_and_a_rerun_finishes(
+    command, result, tmp_path, capsys, limit_files
+):
+    limit_files(1000)
+    message = refusal(capsys, *command, "--out", tmp_path / "a")
+    limit_files()
+    assert "File too large" in message and not (tmp_path / "a" / result).exists()
+    for name in "ab":
+        vtwm(*command, "--out", tmp_path / name)
+    assert (tmp_path / "a" / result).read_text() == (tmp_path / "b" / result).read_text()

@@ -1,7 +1,6 @@
 """No lost work: kills, failed writes, and runs that start together."""
 
 import multiprocessing
-import resource
 import shutil
 import signal
 from pathlib import Path
@@ -107,13 +106,6 @@ def test_a_killed_sweep_keeps_its_finished_trial_and_continues_the_next(toy_stor
     assert read(out)["default/test_id/peak_ratio"] == pytest.approx(
         (read(finished)["test_id/peak_ratio"] + read(killed)["test_id/peak_ratio"]) / 2
     )
-
-
-@pytest.fixture
-def limit_files():
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    yield lambda size=before[0]: resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def test_a_failed_write_keeps_the_last_checkpoint(

@@ -41,13 +41,12 @@ def ungrouped(cells: pa.Array) -> pa.Array:
 
 def may_group_thousands(cells: pa.Array, separator: str, columns: Iterable[pa.Array]) -> np.ndarray:
     """The cells such as 1.234 whose mark the table, with its `separator` and `columns`, leaves in doubt."""
-    commas, points = contain(cells, ","), contain(cells, ".")
+    commas = contain(cells, ",")
+    if separator == "," and not commas.any():
+        return commas
+    points = contain(cells, ".")
     marked = commas | points
-    if (
-        commas.any() == points.any()
-        or (points.any() and separator == ",")
-        or not matches(cells, GROUPED)[marked].all()
-    ):
+    if commas.any() == points.any() or not matches(cells, GROUPED)[marked].all():
         return np.zeros_like(marked)
     if commas.any() and separator != ";":
         return marked

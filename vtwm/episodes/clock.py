@@ -136,8 +136,8 @@ def period(times: np.ndarray, burst: int = 16) -> float:
     times = times[np.append(True, np.diff(times) > 0)]
     span = min(max(len(times) // 8, 1), burst)
     steps = (times[span:] - times[:-span]) / span
-    middle = (len(steps) - 1) // 2
-    return float(np.partition(steps, middle)[middle]) if len(steps) else 0.0
+    # Sorting is several times faster than a median here, as most steps are equal.
+    return float(np.sort(steps)[(len(steps) - 1) // 2]) if len(steps) else 0.0
 
 
 def summary(times: np.ndarray) -> dict[str, float]:
@@ -166,12 +166,3 @@ def peaks(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     peak = values[rows]  # where a row repeats, no new sample came, and the held one is all that is known
     peak[first] = np.maximum.reduceat(values[: fresh[-1] + 1], np.append(fresh[0], fresh[:-1] + 1))
     return peak
-
-
-def resample(times: np.ndarray, values: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`values` (N, C) at `at` (T,): the latest sample, and the largest since the time before; (T, C) each.
-
-    Neither reads the future, except before the first sample: leave out what `covered` does not cover.
-    """
-    rows = latest(times, at).clip(min=0)
-    return values[rows], peaks(values, rows)

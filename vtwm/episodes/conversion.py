@@ -63,7 +63,8 @@ def convert(name: str, recording: Recording, signals: dict[str, Signal], rate_hz
         arrays["peak"] = np.concatenate(largest, axis=1)[:, normals]
     if signals["force"].sign is None:
         _check_sign(arrays["force"][:, normals], [channels["force"][i] for i in normals])
-    clocks = {track.origin: clock.summary(track.times) for track in tracks if track.measured}
+    measured = {track.origin: track.times for track in tracks if track.measured}
+    clocks = {origin: clock.summary(times) for origin, times in measured.items()}
     episode = Episode(name, **arrays)
     facts = {"clocks": clocks, "outside_steps": _outside(tracks, episode, normals, at, signals["force"].tare)}
     episode.tags = recording.tags | {tag: found for tag, found in facts.items() if found}

@@ -46,7 +46,8 @@ def import_source(
     }
     with writing(out, recipe, first.normals, rate_hz) as writer:
         missing = [name for name in source.names if name not in writer]
-        for converted in threaded(lambda name: first if name == first.episode.name else read(name), missing):
+        each = map if source.kind == "robomimic" else threaded  # HDF5 serves one thread at a time
+        for converted in each(lambda name: first if name == first.episode.name else read(name), missing):
             with blaming(source, converted.episode.name):
                 _check_channels(converted, first, mapping.signals)
                 writer.add(converted.episode)

@@ -9,10 +9,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from vtwm.episodes.importing import blaming, import_source
+from vtwm.episodes.importing import blaming
 from vtwm.episodes.mapping import Map, Signal
 from vtwm.episodes.recording import Recording, Series, listed, numbered, on_arrival, reading
-from vtwm.episodes.store import Store
 from vtwm.episodes.video import natural
 from vtwm.errors import InputError
 
@@ -32,14 +31,6 @@ KEYS = {
 NORMALS = {1: ["0"], 2: ["0", "1"], 3: ["0"], 6: ["0", "3"]}
 """The normal forces in `finger_force`, by its width: each finger's first channel."""
 MAX_BYTES = 2**32
-
-
-def import_robomimic(source: Path, out: Path) -> Store:
-    """Import a file whose keys are the usual ones."""
-    file = Robomimic(source)
-    if (mapping := file.usual_map()) is None:
-        raise InputError(f"{source} has no obs/finger_force of 6, 3, 2 or 1 channels, so it needs a map")
-    return import_source(file, mapping, out)
 
 
 class Robomimic:

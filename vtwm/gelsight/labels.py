@@ -108,4 +108,4 @@ def _resampled(
             f"{path} runs from {sampled[0]:.3f} to {sampled[-1]:.3f} s, but the frames from {times[0]:.3f} "
             f"to {times[-1]:.3f} s; give --align-starts if both began together, or --offset"
         )
-    return np.where(covered[:, None], clock.resample(sampled, forces, times)[0], np.nan)
+    return np.where(covered[:, None], forces[clock.latest(sampled, times)], np.nan)

@@ -150,7 +150,6 @@ class WorldModel(RunModule):
             settings["lr"],
             betas=(0.9, 0.98 if settings["anneal"] else 0.999),
             weight_decay=settings["weight_decay"],
-            foreach=None,
             fused=self.device.type == "cpu" or None,
         )
         if not settings["anneal"]:
