@@ -7,7 +7,7 @@ import pytest
 
 from helpers import refusal, vtwm
 from toy_grasps import read
-from vtwm.files import exclusive, wait_for
+from vtwm.folders import exclusive, wait_for
 from vtwm.sim.builtin import Builtin
 
 pytestmark = pytest.mark.usefixtures("undrawn")

@@ -8,7 +8,7 @@ import pytest
 
 from helpers import ROOT
 
-PLUMBING = ["errors", "files", "settings", "parallel"]
+PLUMBING = ["errors", "files", "folders", "settings", "parallel"]
 SHARED = [*PLUMBING, "stats", "results", "tracking", "calibration", "checkpoints", "runs"]
 TRAINING = ["conf", "datamodules", "scaling", "module", "world", "policy", "gelsight"]
 LAYERS = [*SHARED, "episodes", "control", "sim", *TRAINING, "callbacks", "experiments", "report", "cli"]

@@ -12,7 +12,7 @@ from helpers import refusal, vtwm
 from toy_grasps import TINY, contents, fit, fit_command, read
 from vtwm import load
 from vtwm.errors import InputError
-from vtwm.files import exclusive
+from vtwm.folders import exclusive
 from vtwm.world.module import WorldModel
 
 pytestmark = pytest.mark.usefixtures("undrawn")

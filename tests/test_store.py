@@ -231,3 +231,10 @@ def test_an_import_killed_in_the_middle_of_a_write_continues(tmp_path, capsys):
     vtwm(*command)
     vtwm("import", source, "--out", tmp_path / "at_once")
     assert contents(tmp_path / "store") == contents(tmp_path / "at_once")
+
+
+def test_a_store_that_was_begun_without_a_digest_of_its_files_continues(tmp_path):
+    with writing(tmp_path, {"importer": "gelsight"}, [0]) as writer:
+        writer.add(Episode("a", np.ones((3, 1))))
+    with writing(tmp_path, {"importer": "gelsight", "files": "0123"}, [0]) as writer:
+        assert list(writer.finish({}).entries) == ["a"]

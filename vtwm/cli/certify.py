@@ -13,7 +13,8 @@ from vtwm.control.episode_log import read_log
 from vtwm.errors import InputError
 from vtwm.experiments import named
 from vtwm.experiments.evaluation import Trial, evaluate
-from vtwm.files import progress_path, read_json, staged, write_json
+from vtwm.files import read_json, write_json
+from vtwm.folders import progress_path, staged
 from vtwm.sim.conditions import MAX_SEED, PAPER_DOMAINS, require_count
 
 

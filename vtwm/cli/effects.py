@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from vtwm.experiments.action_effects import action_effects
-from vtwm.files import require_unused, staged
+from vtwm.folders import require_unused, staged
 from vtwm.runs import Run
 from vtwm.sim.conditions import DOMAINS
 

@@ -11,7 +11,8 @@ from vtwm.cli.progress import progress_bar
 from vtwm.errors import InputError
 from vtwm.experiments import named
 from vtwm.experiments.evaluation import Evaluation, Trial, evaluate
-from vtwm.files import progress_path, require_unused, staged, write_json
+from vtwm.files import write_json
+from vtwm.folders import progress_path, require_unused, staged
 from vtwm.results import Results
 from vtwm.sim.conditions import PAPER_DOMAINS
 from vtwm.sim.touch_errors import TouchErrors, read_error_runs

@@ -7,7 +7,8 @@ import warnings
 from pathlib import Path
 
 from vtwm.errors import InputError
-from vtwm.files import require_unused, write_bytes
+from vtwm.files import write_bytes
+from vtwm.folders import require_unused
 from vtwm.runs import Run
 
 

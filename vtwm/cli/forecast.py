@@ -8,7 +8,8 @@ import numpy as np
 from vtwm.datamodules.splits import SplitConfig, select
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
-from vtwm.files import atomic, require_unused
+from vtwm.files import atomic
+from vtwm.folders import require_unused
 from vtwm.runs import Run
 
 

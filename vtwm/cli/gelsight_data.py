@@ -7,7 +7,7 @@ from pathlib import Path
 from vtwm.episodes.clock import SECONDS
 from vtwm.episodes.recording import listed
 from vtwm.episodes.store import MANIFEST, Store
-from vtwm.files import require_unused
+from vtwm.folders import require_unused
 from vtwm.gelsight import sparsh, synthetic
 from vtwm.gelsight.labels import LabelOptions
 from vtwm.gelsight.recordings import import_recordings, unused_tables

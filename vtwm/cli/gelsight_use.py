@@ -6,7 +6,8 @@ from pathlib import Path
 from vtwm.datamodules.splits import SplitConfig, names_of_tests, resolve_splits, select
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
-from vtwm.files import atomic, require_unused
+from vtwm.files import atomic
+from vtwm.folders import require_unused
 from vtwm.gelsight import prediction
 from vtwm.runs import Run
 

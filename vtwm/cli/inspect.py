@@ -12,7 +12,8 @@ from vtwm.episodes.health import Health, channel_names, examine
 from vtwm.episodes.recording import listed
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
-from vtwm.files import atomic, require_unused
+from vtwm.files import atomic
+from vtwm.folders import require_unused
 from vtwm.report.episode_figure import episode_figure
 from vtwm.results import Cell, Table
 

@@ -12,7 +12,8 @@ from vtwm.control import task
 from vtwm.episodes.store import MANIFEST, Store
 from vtwm.errors import InputError
 from vtwm.experiments import named
-from vtwm.files import progress_path, read_json, require_unused, staged, write_json
+from vtwm.files import read_json, write_json
+from vtwm.folders import progress_path, require_unused, staged
 from vtwm.results import Cell, Results, Table
 from vtwm.runs import Run
 from vtwm.sim.conditions import conditions

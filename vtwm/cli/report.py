@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from vtwm.errors import InputError
-from vtwm.files import require_unused
+from vtwm.folders import require_unused
 from vtwm.report.page import write_page
 
 

@@ -12,7 +12,8 @@ from typing import Any
 import yaml
 
 from vtwm.errors import InputError
-from vtwm.files import LOCK, PARTIAL, atomic, exclusive, read_json, staged, write_bytes, write_json
+from vtwm.files import PARTIAL, atomic, read_json, write_bytes, write_json
+from vtwm.folders import LOCK, exclusive, staged
 from vtwm.runs import Run
 from vtwm.settings import essential
 

@@ -13,7 +13,7 @@ from vtwm.cli.jobs import interruptible
 from vtwm.episodes.store import MANIFEST, Store
 from vtwm.errors import InputError
 from vtwm.experiments.study import SIZES, Step, Study
-from vtwm.files import continued, is_occupied, wait_for
+from vtwm.folders import continued, is_occupied, wait_for
 from vtwm.parallel import usable_cores
 from vtwm.report.page import write_page
 from vtwm.results import CONTENTS

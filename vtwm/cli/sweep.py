@@ -9,7 +9,8 @@ from vtwm import conf
 from vtwm.cli.jobs import add_cluster_options, run_jobs
 from vtwm.errors import InputError
 from vtwm.experiments.sweeps import SEED, Sweep, Trial, arguments
-from vtwm.files import continued, read_json, wait_for
+from vtwm.files import read_json
+from vtwm.folders import continued, wait_for
 from vtwm.report.comparison import compare
 from vtwm.runs import Run
 

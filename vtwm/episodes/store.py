@@ -14,7 +14,8 @@ import numpy as np
 
 from vtwm.episodes.schema import UNITS, Episode, Layout
 from vtwm.errors import InputError
-from vtwm.files import continued, read_json, require_unused, write_bytes, write_json
+from vtwm.files import read_json, write_bytes, write_json
+from vtwm.folders import continued, require_unused
 
 FORMAT = "vtwm-episodes"
 VERSION = 1

@@ -12,7 +12,7 @@ from vtwm.control import task
 from vtwm.episodes.store import MANIFEST, Store, StoreWriter, same_recipe, writing
 from vtwm.errors import InputError
 from vtwm.experiments import named
-from vtwm.files import wait_for
+from vtwm.folders import wait_for
 from vtwm.sim.base import SimulatorError
 from vtwm.sim.conditions import PAPER_DOMAINS, Condition, conditions, require_count
 from vtwm.sim.recording import Part, record
