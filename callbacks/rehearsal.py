@@ -118,10 +118,9 @@ class Rounds(Rehearsal):
         executed = trainer.datamodule.executed
         while self.config.episodes and (number := len(executed)) <= trainer.current_epoch:
             folder = self.folder / f"round-{number + 1}"
-            if trainer.is_global_zero:
-                if not (folder / MANIFEST).is_file():
-                    # An interrupted round begins again: its random numbers depend on the episodes before.
-                    shutil.rmtree(folder, ignore_errors=True)
+            if trainer.is_global_zero and not (folder / MANIFEST).is_file():
+                # An interrupted round begins again: its random numbers depend on the episodes before.
+                shutil.rmtree(folder, ignore_errors=True)
                 with closing(Builtin()) as simulator:
                     recorded(folder, self._parts(pl_module, number), simulator)
             trainer.strategy.barrier()

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from vtwm.episodes.names import key, label
 from vtwm.episodes.schema import ROLES, role_of
 from vtwm.episodes.store import Store
-from vtwm.episodes.tables import key, label
 from vtwm.errors import InputError
 
 Value = str | int | float

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -82,8 +83,15 @@ def continued(marker: Path, settings: Any, same: Callable[[Any, Any], bool] = op
 
 
 @contextmanager
-def staged(out: Path) -> Iterator[Path]:
-    """A hidden folder whose contents move to `out` at the end, so that a stopped command can run again."""
+def staged(out: Path | None) -> Iterator[Path]:
+    """A hidden folder whose contents move to `out` at the end, so that a stopped command can run again.
+
+    With no `out`, they are thrown away.
+    """
+    if out is None:
+        with TemporaryDirectory() as scratch, staged(Path(scratch)) as folder:
+            yield folder
+        return
     existed, folder = out.exists(), out / ".partial"
     with exclusive(out):
         shutil.rmtree(folder, ignore_errors=True)

@@ -3,7 +3,6 @@
 import argparse
 import secrets
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from vtwm.cli.episode_options import add_domains_option, add_episode_options
 from vtwm.cli.progress import progress_bar
@@ -24,7 +23,7 @@ def main(argv: list[str]) -> None:
     task.require_budget(args.budget)
     if bool(args.controllers) == bool(args.log):
         raise InputError("give either controllers to execute, or --log")
-    with TemporaryDirectory() as scratch, staged(args.out or Path(scratch)) as folder:
+    with staged(args.out) as folder:
         if args.log:
             records, source = read_log(args.log, args.budget), f"{args.log.name}, budget {args.budget:g} N"
         else:

@@ -10,7 +10,7 @@ from vtwm.episodes.store import MANIFEST, Store
 from vtwm.folders import require_unused
 from vtwm.gelsight import sparsh, synthetic
 from vtwm.gelsight.labels import LabelOptions
-from vtwm.gelsight.recordings import import_recordings, unused_tables
+from vtwm.gelsight.recordings import find_recordings, import_recordings, unused_tables
 
 
 def _add_out(parser: ArgumentParser) -> None:
@@ -71,8 +71,9 @@ def import_(parser: ArgumentParser, argv: list[str]) -> None:
     add("--offset", type=float, default=0.0, metavar="S", help="seconds to add to the tables' times")
     args = parser.parse_args(argv)
     options = LabelOptions(**{field.name: getattr(args, field.name) for field in fields(LabelOptions)})
-    _describe(import_recordings(args.source, args.out, options, args.fps))
-    if unused := unused_tables(args.source):
+    recordings = find_recordings(args.source)
+    _describe(import_recordings(args.source, recordings, args.out, options, args.fps))
+    if unused := unused_tables(args.source, recordings):
         print(f"Left out force tables that have no frames: {listed(unused, 4)}.")
 
 

@@ -2,9 +2,7 @@
 
 import argparse
 import shutil
-from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from vtwm.calibration import Calibration
 from vtwm.cli.episode_options import add_domains_option, add_episode_options
@@ -29,16 +27,14 @@ def main(argv: list[str]) -> None:
     if args.out and len(args.sources) > 1:
         raise InputError("a calibration holds for one source, so --out takes one")
     run = Run.open(args.run, "wm")
-    with ExitStack() as stack:
-        wanted = [path for path in (args.report, args.out) if path]
-        outs = wanted or [Path(stack.enter_context(TemporaryDirectory()))]
-        folders = [stack.enter_context(staged(out)) for out in outs]
-        results, calibration, episodes = _measure(args, run, folders[0])
+    with staged(args.report) as report, staged(args.out) as out:
+        results, calibration, episodes = _measure(args, run, report if args.report else out)
         print(results)
-        for folder in folders:
-            results.save(folder)
+        if args.report:
+            results.save(report)
         if args.out:
-            _copy(run, Run(folders[-1]), calibration, episodes)
+            results.save(out)
+            _copy(run, Run(out), calibration, episodes)
     if args.out:
         print(f"\n{args.out} is the same model, calibrated on these episodes.", calibration.shortfall() or "")
         if not all(calibration.scores.values()):

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from vtwm.control.certificate import Record
+from vtwm.episodes.names import label
 from vtwm.episodes.store import Store
-from vtwm.episodes.tables import CsvTable, label, read_table
+from vtwm.episodes.tables import CsvTable, read_table
 from vtwm.episodes.units import newtons
 from vtwm.errors import InputError
 

@@ -24,13 +24,14 @@ def contain(cells: pa.Array, text: str) -> np.ndarray:
     return flags(pc.match_substring(cells, text))
 
 
-def ungrouped(cells: pa.Array) -> pa.Array:
-    """Without the marks between thousands, where a cell such as 1,234.5 or 1.234.567 shows which they are.
-
-    True and False become 1 and 0.
-    """
+def flags_as_digits(cells: pa.Array) -> pa.Array:
     for word, digit in (("true", "1"), ("false", "0")):
         cells = pc.replace_substring_regex(cells, f"(?i)^{word}$", digit)
+    return cells
+
+
+def ungrouped(cells: pa.Array) -> pa.Array:
+    """Without the marks between thousands, where a cell such as 1,234.5 or 1.234.567 shows which they are."""
     for mark, point in ((",", r"\."), (r"\.", ","), ("[ '\xa0\u202f]", "[.,]")):
         grouped = re.compile(rf"[-+−]?[0-9]{{1,3}}({mark}[0-9]{{3}})+({point}[0-9]+)?")
         fits, marked = matches(cells, grouped), flags(pc.match_substring_regex(cells, mark))

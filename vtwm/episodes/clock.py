@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from vtwm.episodes.tables import CsvTable, key
+from vtwm.episodes.names import key
+from vtwm.episodes.tables import CsvTable
 from vtwm.episodes.units import stated_number
 from vtwm.errors import InputError
 

@@ -9,9 +9,9 @@ from PIL import Image
 
 from vtwm.episodes import clock
 from vtwm.episodes.mapping import UNITS, Signal
+from vtwm.episodes.names import key
 from vtwm.episodes.recording import Recording
 from vtwm.episodes.schema import Episode
-from vtwm.episodes.tables import key
 from vtwm.episodes.units import MAYBE_WEIGHT, name_and_unit, size_of
 from vtwm.errors import InputError
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from vtwm.episodes import clock, robomimic
 from vtwm.episodes.importing import blaming
 from vtwm.episodes.logs import INDEX, Logs
+from vtwm.episodes.names import key
 from vtwm.episodes.recording import Recording, Series, Source, listed
-from vtwm.episodes.tables import key
 from vtwm.episodes.units import name_and_unit
 from vtwm.errors import InputError
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from vtwm.episodes import clock
 from vtwm.episodes.mapping import File, Map
+from vtwm.episodes.names import key
 from vtwm.episodes.recording import Recording, Series, listed
-from vtwm.episodes.tables import CsvTable, key, read_table
+from vtwm.episodes.tables import CsvTable, read_table
 from vtwm.episodes.tagging import tag_tables
 from vtwm.episodes.units import column_unit
 from vtwm.episodes.video import VIDEO_SUFFIXES, natural, read_frames
@@ -53,10 +54,10 @@ class Logs:
         self.names = sorted(
             {n for table in self.tables for n in self.found[table]}, key=lambda n: (natural(n), n)
         )
-        self.files = [self.folder / file for episodes in self.found.values() for file in episodes.values()]
-        used = {file for episodes in self.found.values() for file in episodes.values()}
+        used = [file for episodes in self.found.values() for file in episodes.values()]
+        self.files = [self.folder / file for file in used]
         self.unused = [
-            f for f in present if f not in used and f.lower().endswith(TABLE_SUFFIXES + VIDEO_SUFFIXES)
+            f for f in sorted(set(present) - set(used)) if f.lower().endswith(TABLE_SUFFIXES + VIDEO_SUFFIXES)
         ]
 
     def file(self, name: str, episode: str) -> Path:

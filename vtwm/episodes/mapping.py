@@ -9,8 +9,8 @@ from typing import Any
 
 from vtwm.episodes import clock
 from vtwm.episodes.cells import NUMBER
+from vtwm.episodes.names import key
 from vtwm.episodes.schema import role_of
-from vtwm.episodes.tables import key
 from vtwm.episodes.units import METRES, NEWTONS, size_of
 from vtwm.errors import InputError
 from vtwm.files import read_yaml

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from vtwm.episodes.tables import key
+from vtwm.episodes.names import key
 from vtwm.episodes.units import name_and_unit
 from vtwm.errors import InputError
 

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -13,7 +12,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vtwm.episodes.cells import NUMBER, contain, flags, matches, may_group_thousands, ungrouped
+from vtwm.episodes.cells import (
+    NUMBER,
+    contain,
+    flags,
+    flags_as_digits,
+    matches,
+    may_group_thousands,
+    ungrouped,
+)
+from vtwm.episodes.names import key
 from vtwm.errors import InputError
 
 MAX_BYTES = 2**30
@@ -27,16 +35,6 @@ UNIT = re.compile(
     r"|rad(/s)?|(deg|°)C?|counts?|%",
     re.IGNORECASE,
 )
-
-
-def key(name: str) -> str:
-    """A column name without the differences of case and spacing that mean nothing."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
-
-
-def label(value: str) -> str:
-    """Likewise for a value that names something, which may also end in a full stop."""
-    return key(value).rstrip(".")
 
 
 def _find(name: str, columns: Sequence[str]) -> list[int]:
@@ -113,7 +111,7 @@ class CsvTable:
         try:
             values = np.array(cells.cast(pa.float64()))
         except pa.ArrowInvalid:
-            cells = ungrouped(cells)
+            cells = ungrouped(flags_as_digits(cells))
             self._refuse(name, ~matches(cells, NUMBER), "is not a finite number")
             if contain(cells, ".").any():
                 self._refuse(name, contain(cells, ","), "has a comma in a column with decimal points")

@@ -5,9 +5,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from vtwm.episodes.mapping import Map, split_name
+from vtwm.episodes.names import key, label
 from vtwm.episodes.recording import Source, listed
 from vtwm.episodes.schema import role_of
-from vtwm.episodes.tables import key, label, read_table
+from vtwm.episodes.tables import read_table
 from vtwm.errors import InputError
 
 Tags = dict[str, dict[str, str]]
@@ -88,6 +89,13 @@ def assign_splits(source: Source, mapping: Map, tags: Tags) -> dict[str, list[st
         split: [name for name in names if name not in placed or not role_of(split)]
         for split, names in source.splits.items()
     }
-    for name in filter(placed.__contains__, source.names):
+    return add_to_splits(splits, source.names, placed)
+
+
+def add_to_splits(
+    splits: dict[str, list[str]], names: list[str], placed: dict[str, str]
+) -> dict[str, list[str]]:
+    """Add each of `names` that is `placed` to its split, in their order."""
+    for name in filter(placed.__contains__, names):
         splits.setdefault(placed[name], []).append(name)
     return splits

@@ -79,11 +79,17 @@ class Recipe:
         splits, turns = self.splits().values(), len(self.controller_names())
         return [(turn, each) for turn in range(turns) for split in splits for each in split[turn::turns]]
 
-    def source(self, episodes: int) -> dict[str, Any]:
+    def parts(self, plan: Plan) -> list[Part]:
+        return [
+            Part(name, named.controller(name, self.budget), [each for owner, each in plan if owner == turn])
+            for turn, name in enumerate(self.controller_names())
+        ]
+
+    def source(self, episodes: int, parts: list[Part]) -> dict[str, Any]:
         """What a store records of its making."""
-        names = list(self.controller_names())
+        names = [part.name for part in parts]
         source = {"command": "collect"} | asdict(self) | {"episodes": episodes, "controllers": names}
-        weights = named.weights(*(named.controller(name, self.budget) for name in names))
+        weights = named.weights(*(part.controller for part in parts))
         return source | ({"weights": weights} if weights else {})
 
 
@@ -110,16 +116,11 @@ def collect(
     `shard` is (index, count): record only that share of the episodes, with no splits.
     """
     out, recipe = Path(out), recipe or Recipe()
-    plan, names = recipe.plan(), recipe.controller_names()
-    source = recipe.source(len(plan))
-    if shard:
-        plan, source = _shard(plan, *shard), source | {"shard": list(shard)}
+    plan = recipe.plan()
+    parts = recipe.parts(_shard(plan, *shard) if shard else plan)
+    source = recipe.source(len(plan), parts) | ({"shard": list(shard)} if shard else {})
     if exist_ok and (out / MANIFEST).is_file():
         return _finished(out, source)
-    parts = [
-        Part(name, named.controller(name, recipe.budget), [each for owner, each in plan if owner == turn])
-        for turn, name in enumerate(names)
-    ]
 
     with (
         open_simulator(recipe.simulator, workers) as simulator,
@@ -143,7 +144,7 @@ def collect_in_shards(
     if not 1 <= count <= MAX_SHARDS:
         raise InputError(f"the number of shards must be from 1 to {MAX_SHARDS}, not {count}")
     plan = recipe.plan()
-    source = recipe.source(len(plan))
+    source = recipe.source(len(plan), recipe.parts(plan))
     if exist_ok and (out / MANIFEST).is_file():
         return _finished(out, source)
 

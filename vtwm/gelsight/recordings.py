@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from vtwm.episodes.presses import press, shrink
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import Store, writing
 from vtwm.episodes.tables import read_table
-from vtwm.episodes.tagging import add_from_table, tagged_splits, unified
+from vtwm.episodes.tagging import add_from_table, add_to_splits, tagged_splits, unified
 from vtwm.episodes.video import (
     IMAGE_SUFFIXES,
     VIDEO_SUFFIXES,
@@ -65,7 +65,7 @@ class Recording:
         )
         return next(filter(None, paths), None)
 
-    @property
+    @cached_property
     def rest(self) -> Path | None:
         """The press's own image of the untouched gel."""
         inside = image_files(self.frames) if self.frames.is_dir() else []
@@ -89,16 +89,18 @@ def _is_rest(name: str) -> bool:
     return Path(name).stem.rpartition("_")[2].casefold() == "rest"
 
 
+def _is_press(folder: Recording, inner: list[str]) -> bool:
+    """Images beside `inner` folders may be photos of the rig, unless they have a table."""
+    if all(_is_rest(path.name) for path in image_files(folder.frames)):
+        return False
+    return not inner or (set(inner).isdisjoint(ALONE) and folder.companion("forces", TABLES) is not None)
+
+
 def find_recordings(source: Path) -> list[Recording]:
     found, listing = [], cache(_listing)
     for folder, inner, files in walk(source.resolve()):
         videos = [folder / file for file in files if file.lower().endswith(VIDEO_SUFFIXES)]
-        images = not videos and any(not _is_rest(path.name) for path in image_files(folder))
-        # Images beside further folders may be photos of the rig, unless they have a table.
-        outer = inner and (
-            set(inner) & set(ALONE) or not Recording("", folder, listing).companion("forces", TABLES)
-        )
-        has_frames = images and not outer
+        has_frames = not videos and _is_press(Recording("", folder, listing), inner)
         for frames in [folder] if has_frames else videos:
             name = (frames if has_frames else frames.with_suffix("")).relative_to(source.resolve())
             name = name.parent if name.name in ALONE else name
@@ -109,12 +111,14 @@ def find_recordings(source: Path) -> list[Recording]:
     return sorted(found, key=lambda recording: natural(recording.name))
 
 
-def import_recordings(source: Path, out: Path, options: LabelOptions, fps: float | None = None) -> Store:
-    recordings = find_recordings(source)
+def import_recordings(
+    source: Path, recordings: list[Recording], out: Path, options: LabelOptions, fps: float | None = None
+) -> Store:
     names = [recording.name for recording in recordings]
     if len(set(names)) < len(names):
         raise InputError(f"{source} has two recordings named {max(names, key=names.count)}")
-    tags = _tags(source, names)
+    index = _listing(source).get(INDEX)
+    tags = _tags(names, index)
     placed = tagged_splits(tags)
     tables = {recording.name: _force_table(recording) for recording in recordings}
 
@@ -124,19 +128,17 @@ def import_recordings(source: Path, out: Path, options: LabelOptions, fps: float
     first = read(recordings[0])
     recipe = {"importer": "gelsight", "folder": source.resolve().name, "presses": len(names), "fps": fps}
     files = [file for r in recordings for file in (r.frames, r.rest, r.companion("times", (".csv",)))]
-    recipe["files"] = stamp(filter(None, [*files, *tables.values(), _listing(source).get(INDEX)]))
+    recipe["files"] = stamp(filter(None, [*files, *tables.values(), index]))
     with writing(out, recipe | asdict(options), [first.force.shape[1] - 1]) as writer:
         missing = [recording for recording in recordings if recording.name not in writer]
         for episode in threaded(lambda each: first if each.name == first.name else read(each), missing):
             writer.add(episode)
-        return writer.finish(
-            {split: [n for n in placed if placed[n] == split] for split in dict.fromkeys(placed.values())}
-        )
+        return writer.finish(add_to_splits({}, names, placed))
 
 
-def unused_tables(source: Path) -> list[str]:
+def unused_tables(source: Path, recordings: list[Recording]) -> list[str]:
     """The force tables that have no frames."""
-    used = {_force_table(recording) for recording in find_recordings(source)}
+    used = {_force_table(recording) for recording in recordings}
     tables = (folder / file for folder, _, files in walk(source.resolve()) for file in files)
     named = (path for path in tables if path.suffix.lower() in TABLES and "forces" in path.stem.lower())
     return sorted(str(path.relative_to(source.resolve())) for path in named if path not in used)
@@ -148,7 +150,7 @@ def _force_table(recording: Recording) -> Path:
     raise InputError(f"{recording.frames} has no force table; put {recording.stem}_forces.csv beside it")
 
 
-def _tags(source: Path, names: list[str]) -> dict[str, dict[str, str]]:
+def _tags(names: list[str], index: Path | None) -> dict[str, dict[str, str]]:
     """Each press's `object` and `folder`, from its path, and then its row of presses.csv."""
     tags = {
         name: {
@@ -157,7 +159,7 @@ def _tags(source: Path, names: list[str]) -> dict[str, dict[str, str]]:
         }
         for name in names
     }
-    if index := _listing(source).get(INDEX):
+    if index:
         add_from_table(index, tags, "press")
     return unified(tags)
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from vtwm.control import task
-from vtwm.episodes.tables import label, read_table
+from vtwm.episodes.names import label
+from vtwm.episodes.tables import read_table
 from vtwm.episodes.units import newtons
 from vtwm.errors import InputError
 
