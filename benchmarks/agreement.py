@@ -14,10 +14,10 @@ import numpy as np
 
 from vtwm.control import task
 from vtwm.control.metrics import outcome
-from vtwm.episodes.importing import import_source
-from vtwm.episodes.robomimic import Robomimic
 from vtwm.episodes.schema import Episode
 from vtwm.experiments import named
+from vtwm.importers.importing import import_source
+from vtwm.importers.robomimic import Robomimic
 from vtwm.results import Table
 from vtwm.sim.conditions import PAPER_DOMAINS, Condition, conditions
 from vtwm.sim.runner import run

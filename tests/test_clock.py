@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from own_recordings import write_csv
-from vtwm.episodes import clock
-from vtwm.episodes.tables import read_table
 from vtwm.errors import InputError
+from vtwm.importers import clock
+from vtwm.importers.tables import read_table
 
 ticks = st.lists(st.integers(0, 60), min_size=2, max_size=40).map(sorted).map(np.array)
 

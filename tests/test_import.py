@@ -19,8 +19,8 @@ from own_recordings import (
 )
 from toy_grasps import TINY
 from vtwm.cli.main import main
-from vtwm.episodes.mapping import read_map
 from vtwm.episodes.store import Store
+from vtwm.importers.mapping import read_map
 
 FORCE = "rate_hz: 10\nforce: fz\n"
 

@@ -11,7 +11,18 @@ from helpers import ROOT
 PLUMBING = ["errors", "files", "folders", "settings", "parallel"]
 SHARED = [*PLUMBING, "stats", "results", "tracking", "calibration", "checkpoints", "runs"]
 TRAINING = ["conf", "datamodules", "scaling", "module", "world", "policy", "gelsight"]
-LAYERS = [*SHARED, "episodes", "control", "sim", *TRAINING, "callbacks", "experiments", "report", "cli"]
+LAYERS = [
+    *SHARED,
+    "episodes",
+    "importers",
+    "control",
+    "sim",
+    *TRAINING,
+    "callbacks",
+    "experiments",
+    "report",
+    "cli",
+]
 
 
 def imported(layer):

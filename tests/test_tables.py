@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vtwm.episodes import tables
-from vtwm.episodes.tables import read_table
 from vtwm.errors import InputError
+from vtwm.importers import tables
+from vtwm.importers.tables import read_table
 
 CLEAN = "t,fz,note\n0,1.5,a\n0.1,-2,b\n0.2,30,c\n"
 VARIANTS = {

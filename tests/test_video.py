@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 
 from own_recordings import frame_numbers, grey, write_video
-from vtwm.episodes.video import read_frames, read_image
 from vtwm.errors import InputError
+from vtwm.importers.video import read_frames, read_image
 
 
 @pytest.mark.parametrize(("name", "codec"), [("a.mp4", "libx264"), ("a.mkv", "libx264"), ("a.avi", "mjpeg")])

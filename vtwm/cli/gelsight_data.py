@@ -4,13 +4,13 @@ from argparse import ArgumentParser
 from dataclasses import fields
 from pathlib import Path
 
-from vtwm.episodes.clock import SECONDS
-from vtwm.episodes.recording import listed
 from vtwm.episodes.store import MANIFEST, Store
 from vtwm.folders import require_unused
 from vtwm.gelsight import sparsh, synthetic
 from vtwm.gelsight.labels import LabelOptions
 from vtwm.gelsight.recordings import find_recordings, import_recordings, unused_tables
+from vtwm.importers.clock import SECONDS
+from vtwm.importers.recording import listed
 
 
 def _add_out(parser: ArgumentParser) -> None:

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import NoReturn
 
 from vtwm.cli.progress import progress_bar
-from vtwm.episodes import lerobot, logs
-from vtwm.episodes.draft import describe
-from vtwm.episodes.health import left_out
-from vtwm.episodes.importing import import_source
-from vtwm.episodes.mapping import Map, read_map
-from vtwm.episodes.recording import Source, listed
-from vtwm.episodes.robomimic import Robomimic
 from vtwm.errors import InputError
 from vtwm.files import write_bytes
+from vtwm.importers import lerobot, logs
+from vtwm.importers.draft import describe
+from vtwm.importers.health import left_out
+from vtwm.importers.importing import import_source
+from vtwm.importers.mapping import Map, read_map
+from vtwm.importers.recording import Source, listed
+from vtwm.importers.robomimic import Robomimic
 
 
 def main(argv: list[str]) -> None:

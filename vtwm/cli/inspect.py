@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from vtwm.datamodules.splits import SplitConfig, resolve_splits
-from vtwm.episodes.health import Health, channel_names, examine
-from vtwm.episodes.recording import listed
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.files import atomic
 from vtwm.folders import require_unused
+from vtwm.importers.health import Health, channel_names, examine
+from vtwm.importers.recording import listed
 from vtwm.report.episode_figure import episode_figure
 from vtwm.results import Cell, Table
 

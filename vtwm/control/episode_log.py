@@ -8,9 +8,9 @@ import numpy as np
 from vtwm.control.certificate import Record
 from vtwm.episodes.names import label
 from vtwm.episodes.store import Store
-from vtwm.episodes.tables import CsvTable, read_table
-from vtwm.episodes.units import newtons
 from vtwm.errors import InputError
+from vtwm.importers.tables import CsvTable, read_table
+from vtwm.importers.units import newtons
 
 FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 

@@ -1,1 +1,1 @@
-"""The episode schema, its store and the importers: the one door for data."""
+"""The episode schema and its store."""

@@ -11,11 +11,11 @@ from PIL import Image
 from vtwm.calibration import Calibration
 from vtwm.checkpoints import digest, load_module
 from vtwm.episodes.presses import AXES, shrink
-from vtwm.episodes.video import read_image
 from vtwm.errors import InputError
 from vtwm.gelsight import envelope
 from vtwm.gelsight.module import ForceModel
 from vtwm.gelsight.sensor import is_grey
+from vtwm.importers.video import read_image
 from vtwm.runs import Run
 
 Picture = np.ndarray | Image.Image | bytes

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from vtwm.episodes import clock
 from vtwm.episodes.presses import AXES
-from vtwm.episodes.tables import CsvTable, read_table
-from vtwm.episodes.units import name_and_unit, newtons
 from vtwm.errors import InputError
 from vtwm.gelsight.pickles import read_pickle
+from vtwm.importers import clock
+from vtwm.importers.tables import CsvTable, read_table
+from vtwm.importers.units import name_and_unit, newtons
 
 SPELLINGS = {
     "fx": ("fx", "f_x", "force_x", "field.wrench.force.x"),

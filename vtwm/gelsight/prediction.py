@@ -9,12 +9,12 @@ import numpy as np
 
 from vtwm.episodes.presses import frame_numbers
 from vtwm.episodes.store import Store
-from vtwm.episodes.video import read_image
 from vtwm.errors import InputError
 from vtwm.gelsight import figures
 from vtwm.gelsight.envelope import FACES
 from vtwm.gelsight.estimator import ForceEstimator
 from vtwm.gelsight.recordings import Recording
+from vtwm.importers.video import read_image
 from vtwm.parallel import threaded
 from vtwm.results import Results, Table
 

@@ -8,13 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from vtwm.episodes import clock
 from vtwm.episodes.presses import press, shrink
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import Store, writing
-from vtwm.episodes.tables import read_table
-from vtwm.episodes.tagging import add_from_table, add_to_splits, tagged_splits, unified
-from vtwm.episodes.video import (
+from vtwm.errors import InputError
+from vtwm.files import stamp, walk
+from vtwm.gelsight.labels import LabelOptions, read_labels
+from vtwm.importers import clock
+from vtwm.importers.tables import read_table
+from vtwm.importers.tagging import add_from_table, add_to_splits, tagged_splits, unified
+from vtwm.importers.video import (
     IMAGE_SUFFIXES,
     VIDEO_SUFFIXES,
     Frame,
@@ -23,9 +26,6 @@ from vtwm.episodes.video import (
     read_frames,
     read_image,
 )
-from vtwm.errors import InputError
-from vtwm.files import stamp, walk
-from vtwm.gelsight.labels import LabelOptions, read_labels
 from vtwm.parallel import threaded
 
 INDEX = "presses.csv"

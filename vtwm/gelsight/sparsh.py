@@ -8,9 +8,9 @@ import numpy as np
 
 from vtwm.episodes.presses import cut_splits, press, shrink
 from vtwm.episodes.store import Store, writing
-from vtwm.episodes.video import read_image
 from vtwm.errors import InputError
 from vtwm.gelsight.pickles import read_pickle
+from vtwm.importers.video import read_image
 
 REPOSITORY = "facebook/gelsight-force-estimation"
 REVISION = "136db55485b6501605b1d2648ce0fe44740e302e"

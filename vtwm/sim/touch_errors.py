@@ -9,9 +9,9 @@ import numpy as np
 
 from vtwm.control import task
 from vtwm.episodes.names import label
-from vtwm.episodes.tables import read_table
-from vtwm.episodes.units import newtons
 from vtwm.errors import InputError
+from vtwm.importers.tables import read_table
+from vtwm.importers.units import newtons
 
 MAX_ERROR = 1000.0
 """N"""

@@ -4,13 +4,13 @@ import json
 import re
 from contextlib import suppress
 
-from vtwm.episodes import clock, robomimic
-from vtwm.episodes.importing import blaming
-from vtwm.episodes.logs import INDEX, Logs
 from vtwm.episodes.names import key
-from vtwm.episodes.recording import Recording, Series, Source, listed
-from vtwm.episodes.units import name_and_unit
 from vtwm.errors import InputError
+from vtwm.importers import clock, robomimic
+from vtwm.importers.importing import blaming
+from vtwm.importers.logs import INDEX, Logs
+from vtwm.importers.recording import Recording, Series, Source, listed
+from vtwm.importers.units import name_and_unit
 
 FORCE = re.compile(r"force|tactile|touch|wrench(?!\.torque)|load|weight|normal|(^|[_.])f_?[xyzn]($|[_.])")
 NOT_FORCE = re.compile(r"torque|peak")

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 import numpy as np
 
 from vtwm.episodes.names import key
-from vtwm.episodes.tables import CsvTable
-from vtwm.episodes.units import stated_number
 from vtwm.errors import InputError
+from vtwm.importers.tables import CsvTable
+from vtwm.importers.units import stated_number
 
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0}
 SPELLINGS = (

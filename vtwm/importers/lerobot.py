@@ -14,11 +14,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vtwm.episodes import clock
-from vtwm.episodes.recording import Recording, Series, numbered, on_arrival, reading
-from vtwm.episodes.video import read_frames, read_image
 from vtwm.errors import InputError
 from vtwm.files import read_json
+from vtwm.importers import clock
+from vtwm.importers.recording import Recording, Series, numbered, on_arrival, reading
+from vtwm.importers.video import read_frames, read_image
 
 INFO = "meta/info.json"
 BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from vtwm.episodes import clock
-from vtwm.episodes.cells import NUMBER
 from vtwm.episodes.names import key
 from vtwm.episodes.schema import role_of
-from vtwm.episodes.units import METRES, NEWTONS, size_of
 from vtwm.errors import InputError
 from vtwm.files import read_yaml
+from vtwm.importers import clock
+from vtwm.importers.cells import NUMBER
+from vtwm.importers.units import METRES, NEWTONS, size_of
 
 MAX_BYTES = 2**20
 UNITS = {"force": NEWTONS, "peak": NEWTONS, "height": METRES}

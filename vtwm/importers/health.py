@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from vtwm.episodes.recording import listed
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import Store
+from vtwm.importers.recording import listed
 
 SENSED = ("force", "action", "proprio", "peak", "height")
 """The signals that ought to vary. A flag such as `dropped` may rightly never change."""

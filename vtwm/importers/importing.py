@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from vtwm.episodes.conversion import Converted, convert
-from vtwm.episodes.mapping import UNITS, Map, Signal
-from vtwm.episodes.recording import Source
 from vtwm.episodes.store import Store, writing
-from vtwm.episodes.tagging import assign_splits, read_tags, tag_tables
-from vtwm.episodes.units import name_and_unit, size_of
 from vtwm.errors import InputError
 from vtwm.files import stamp
+from vtwm.importers.conversion import Converted, convert
+from vtwm.importers.mapping import UNITS, Map, Signal
+from vtwm.importers.recording import Source
+from vtwm.importers.tagging import assign_splits, read_tags, tag_tables
+from vtwm.importers.units import name_and_unit, size_of
 from vtwm.parallel import threaded
 
 

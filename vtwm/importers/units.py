@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from vtwm.episodes.names import key
-from vtwm.episodes.tables import CsvTable
 from vtwm.errors import InputError
+from vtwm.importers.tables import CsvTable
 
 NEWTONS = {"N": 1.0, "mN": 1e-3, "kN": 1e3, "gf": 9.80665e-3, "kgf": 9.80665, "lbf": 4.4482216152605}
 METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "in": 0.0254}

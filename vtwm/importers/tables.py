@@ -12,7 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vtwm.episodes.cells import (
+from vtwm.episodes.names import key
+from vtwm.errors import InputError
+from vtwm.importers.cells import (
     NUMBER,
     contain,
     flags,
@@ -21,8 +23,6 @@ from vtwm.episodes.cells import (
     may_group_thousands,
     ungrouped,
 )
-from vtwm.episodes.names import key
-from vtwm.errors import InputError
 
 MAX_BYTES = 2**30
 HEAD = 200

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from vtwm.episodes import clock
-from vtwm.episodes.mapping import File, Map
 from vtwm.episodes.names import key
-from vtwm.episodes.recording import Recording, Series, listed
-from vtwm.episodes.tables import CsvTable, read_table
-from vtwm.episodes.tagging import tag_tables
-from vtwm.episodes.units import column_unit
-from vtwm.episodes.video import VIDEO_SUFFIXES, natural, read_frames
 from vtwm.errors import InputError
 from vtwm.files import walk
+from vtwm.importers import clock
+from vtwm.importers.mapping import File, Map
+from vtwm.importers.recording import Recording, Series, listed
+from vtwm.importers.tables import CsvTable, read_table
+from vtwm.importers.tagging import tag_tables
+from vtwm.importers.units import column_unit
+from vtwm.importers.video import VIDEO_SUFFIXES, natural, read_frames
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 INDEX = "episodes.csv"

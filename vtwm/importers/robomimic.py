@@ -9,11 +9,11 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from vtwm.episodes.importing import blaming
-from vtwm.episodes.mapping import Map, Signal
-from vtwm.episodes.recording import Recording, Series, listed, numbered, on_arrival, reading
-from vtwm.episodes.video import natural
 from vtwm.errors import InputError
+from vtwm.importers.importing import blaming
+from vtwm.importers.mapping import Map, Signal
+from vtwm.importers.recording import Recording, Series, listed, numbered, on_arrival, reading
+from vtwm.importers.video import natural
 
 KEYS = {
     "force": ["finger_force"],

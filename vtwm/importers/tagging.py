@@ -4,12 +4,12 @@ import re
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from vtwm.episodes.mapping import Map, split_name
 from vtwm.episodes.names import key, label
-from vtwm.episodes.recording import Source, listed
 from vtwm.episodes.schema import role_of
-from vtwm.episodes.tables import read_table
 from vtwm.errors import InputError
+from vtwm.importers.mapping import Map, split_name
+from vtwm.importers.recording import Source, listed
+from vtwm.importers.tables import read_table
 
 Tags = dict[str, dict[str, str]]
 """By episode."""

@@ -10,8 +10,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from vtwm.episodes.names import key
-from vtwm.episodes.units import name_and_unit
 from vtwm.errors import InputError
+from vtwm.importers.units import name_and_unit
 
 PART = re.compile(r"(.+?)\s*\[(.+)\]")
 SLICE = re.compile(r"(-?\d{1,9})?\s*:\s*(-?\d{1,9})?")

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from vtwm.episodes import clock
-from vtwm.episodes.mapping import UNITS, Signal
 from vtwm.episodes.names import key
-from vtwm.episodes.recording import Recording
 from vtwm.episodes.schema import Episode
-from vtwm.episodes.units import MAYBE_WEIGHT, name_and_unit, size_of
 from vtwm.errors import InputError
+from vtwm.importers import clock
+from vtwm.importers.mapping import UNITS, Signal
+from vtwm.importers.recording import Recording
+from vtwm.importers.units import MAYBE_WEIGHT, name_and_unit, size_of
 
 MAX_STEPS = 2_000_000
 MAX_IMAGE_BYTES = 2**31

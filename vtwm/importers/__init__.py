@@ -1,0 +1,1 @@
+"""Importers: recordings, as labs save them, into episode stores."""
