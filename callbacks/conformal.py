@@ -8,8 +8,8 @@ import torch.distributed as dist
 from lightning import Callback, Trainer
 
 from vtwm.calibration import Calibration, check_alpha
-from vtwm.checkpoints import digest
 from vtwm.results import Results
+from vtwm.runs.checkpoints import digest
 from vtwm.stats import conformal
 
 Records = dict[str, np.ndarray]

@@ -10,9 +10,9 @@ from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from vtwm.checkpoints import read_checkpoint
 from vtwm.files import write_bytes
 from vtwm.runs import Run
+from vtwm.runs.checkpoints import read_checkpoint
 
 
 class SafeCheckpointIO(TorchCheckpointIO):

@@ -5,7 +5,7 @@ from typing import Any
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
-from vtwm.tracking import log_results
+from vtwm.runs.tracking import log_results
 
 
 class WandbMedia(Callback):

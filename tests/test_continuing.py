@@ -52,7 +52,7 @@ def test_other_settings_reuse_nothing(batches, tmp_path, capsys, change):
 def test_a_name_that_now_means_other_weights_reuses_nothing(grip_run, batches, tmp_path, capsys, monkeypatch):
     command = ["evaluate", grip_run, "--domain=id", "--episodes=6", "--videos=0", "--out", tmp_path]
     refusal(capsys, *command)
-    monkeypatch.setattr("vtwm.checkpoints.digest", lambda policy: "retrained")
+    monkeypatch.setattr("vtwm.runs.checkpoints.digest", lambda policy: "retrained")
     vtwm(*command)
     assert len(batches) == 3 + 3
 
@@ -77,7 +77,7 @@ def test_a_recalibration_keeps_its_recorded_episodes(lift_world, batches, tmp_pa
 def test_a_collection_does_not_continue_with_other_weights(grip_run, batches, tmp_path, capsys, monkeypatch):
     command = ["collect", "--controller", grip_run, "--episodes=7", "--no-camera", "--out", tmp_path]
     assert "went down" in refusal(capsys, *command)
-    monkeypatch.setattr("vtwm.checkpoints.digest", lambda policy: "retrained")
+    monkeypatch.setattr("vtwm.runs.checkpoints.digest", lambda policy: "retrained")
     assert "other settings" in refusal(capsys, *command)
 
 

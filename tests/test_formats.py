@@ -7,7 +7,7 @@ import pytest
 
 import vtwm as package
 from helpers import ROOT, refusal, vtwm
-from vtwm.runs import VERSION
+from vtwm.runs.folder import VERSION
 
 FIXTURES = ROOT / "tests" / "fixtures"
 WAVE = np.sin(np.arange(64 * 48 * 3.0))

@@ -8,8 +8,8 @@ import pytest
 
 from helpers import ROOT
 
-PLUMBING = ["errors", "files", "folders", "settings", "parallel"]
-SHARED = [*PLUMBING, "stats", "results", "tracking", "calibration", "checkpoints", "runs"]
+PLUMBING = ["errors", "files", "folders", "parallel"]
+SHARED = [*PLUMBING, "stats", "results", "calibration", "runs"]
 TRAINING = ["conf", "datamodules", "scaling", "module", "world", "policy", "gelsight"]
 LAYERS = [
     *SHARED,

@@ -15,7 +15,6 @@ import vtwm as package
 from helpers import refusal, vtwm
 from lifting import fit_policy, policy_command
 from vtwm.callbacks import rehearsal
-from vtwm.checkpoints import read_checkpoint
 from vtwm.control import task
 from vtwm.control.metrics import outcome
 from vtwm.episodes.store import Store
@@ -26,6 +25,7 @@ from vtwm.policy.grip import RESERVE, Grasp, GripPolicy, remember
 from vtwm.policy.methods import trained
 from vtwm.policy.runtime import Runtime
 from vtwm.runs import Run
+from vtwm.runs.checkpoints import read_checkpoint
 from vtwm.sim.conditions import PAPER_DOMAINS, conditions
 from vtwm.sim.runner import run
 

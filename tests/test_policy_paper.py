@@ -10,7 +10,6 @@ import torch
 import vtwm as package
 from helpers import refusal, vtwm
 from lifting import fit_policy, fit_world, policy_command
-from vtwm.checkpoints import digest
 from vtwm.control import task
 from vtwm.datamodules.batches import Batches, Pack
 from vtwm.datamodules.windows import WindowCutter
@@ -21,6 +20,7 @@ from vtwm.policy.imagination import Dream, every_step
 from vtwm.policy.methods import trained
 from vtwm.policy.rewards import height_reward, penalty
 from vtwm.runs import Run
+from vtwm.runs.checkpoints import digest
 from vtwm.sim.conditions import conditions
 from vtwm.sim.runner import run
 

@@ -14,7 +14,7 @@ from toy_grasps import TINY, contents, read
 from vtwm.errors import InputError
 from vtwm.experiments.sweeps import Sweep, arguments
 from vtwm.report.comparison import compare
-from vtwm.settings import flatten
+from vtwm.runs.settings import flatten
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 SHIPPED = sorted((ROOT / "conf" / "sweeps").glob("*.yaml"))

@@ -69,7 +69,7 @@ def _report(evaluation: Evaluation, folder: Path, settings: dict[str, Any]) -> R
 def _track(results: Results, out: Path, settings: dict[str, Any]) -> None:
     import wandb
 
-    from vtwm.tracking import Tracking, log_results, tracked
+    from vtwm.runs.tracking import Tracking, log_results, tracked
 
     with tracked(out, "evaluate", settings, Tracking(name=out.name)) as run:
         log_results(run, results)

@@ -28,15 +28,15 @@ from vtwm import conf
 from vtwm.callbacks.conformal import ConformalCalibration
 from vtwm.callbacks.run_files import SafeCheckpointIO, Stopwatch, checkpoints
 from vtwm.callbacks.wandb_media import WandbMedia
-from vtwm.checkpoints import load_module, load_weights, read_checkpoint
-from vtwm.cli.run_folders import claim
 from vtwm.episodes.schema import Layout
 from vtwm.errors import InputError
 from vtwm.files import read_yaml, write_json
 from vtwm.results import Results, Table
 from vtwm.runs import Run
-from vtwm.settings import essential
-from vtwm.tracking import Tracking, tracked
+from vtwm.runs.checkpoints import load_module, load_weights, read_checkpoint
+from vtwm.runs.claiming import claim
+from vtwm.runs.settings import essential
+from vtwm.runs.tracking import Tracking, tracked
 
 SHARED_RUN = "VTWM_RUN_DIR"
 """Tells the processes that Lightning starts which folder the first one chose."""

@@ -54,7 +54,7 @@ def weights(*controllers: Controller) -> list[str]:
     if not (policies := [each.policy for each in controllers if hasattr(each, "policy")]):
         return []
 
-    from vtwm.checkpoints import digest
+    from vtwm.runs.checkpoints import digest
 
     return list(map(digest, policies))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from vtwm.errors import InputError
 from vtwm.files import read_yaml
-from vtwm.runs import LOADERS
+from vtwm.runs.folder import LOADERS
 
 MAX_TRIALS = 10_000
 SEED = "seed_everything"

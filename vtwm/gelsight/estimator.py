@@ -9,7 +9,6 @@ import torch
 from PIL import Image
 
 from vtwm.calibration import Calibration
-from vtwm.checkpoints import digest, load_module
 from vtwm.episodes.presses import AXES, shrink
 from vtwm.errors import InputError
 from vtwm.gelsight import envelope
@@ -17,6 +16,7 @@ from vtwm.gelsight.module import ForceModel
 from vtwm.gelsight.sensor import is_grey
 from vtwm.importers.video import read_image
 from vtwm.runs import Run
+from vtwm.runs.checkpoints import digest, load_module
 
 Picture = np.ndarray | Image.Image | bytes
 """A frame of any size: (height, width, 3) uint8 RGB, a Pillow image, or the bytes of an image file."""

@@ -10,7 +10,6 @@ from torch import Tensor
 from torchmetrics import MeanMetric
 
 from vtwm.calibration import Calibration
-from vtwm.checkpoints import load_module
 from vtwm.datamodules.frames import Frames
 from vtwm.episodes.presses import check_presses
 from vtwm.episodes.schema import Layout
@@ -22,6 +21,7 @@ from vtwm.gelsight.sensor import Sensor
 from vtwm.gelsight.superposition import superposition_loss
 from vtwm.module import RunModule
 from vtwm.runs import Run
+from vtwm.runs.checkpoints import load_module
 
 WARM_UP = 50
 """Steps"""

@@ -1,12 +1,12 @@
 """The ways to train a policy, by the names that configs use."""
 
-from vtwm.checkpoints import load_module
 from vtwm.errors import InputError
 from vtwm.policy.actor_critic import ActorCritic
 from vtwm.policy.grip_module import GripLearner
 from vtwm.policy.module import PolicyModule
 from vtwm.policy.offline import IQL
 from vtwm.runs import Run
+from vtwm.runs.checkpoints import load_module
 
 METHODS: dict[str, type[PolicyModule]] = {"grip": GripLearner, "actor-critic": ActorCritic, "iql": IQL}
 

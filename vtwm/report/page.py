@@ -15,7 +15,7 @@ from vtwm.files import read_json, read_yaml, write_bytes
 from vtwm.report.comparison import compare
 from vtwm.results import CONTENTS, Table, show
 from vtwm.runs import Run
-from vtwm.settings import essential
+from vtwm.runs.settings import essential
 
 HERE = Path(__file__).parent
 MAX_BYTES = 2**29

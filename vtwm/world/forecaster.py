@@ -9,7 +9,6 @@ import torch
 from numpy.typing import ArrayLike
 
 from vtwm.calibration import Calibration
-from vtwm.checkpoints import digest, load_module
 from vtwm.datamodules.batches import Batches, Pack
 from vtwm.datamodules.samples import HORIZON, History
 from vtwm.datamodules.windows import WindowCutter
@@ -17,6 +16,7 @@ from vtwm.episodes.schema import OBSERVED, Episode, Layout
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.runs import Run
+from vtwm.runs.checkpoints import digest, load_module
 from vtwm.stats import conformal
 from vtwm.world.module import BLIND, WorldModel
 

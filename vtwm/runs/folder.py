@@ -1,4 +1,4 @@
-"""A run folder: what `fit` leaves and everything else reads. The format is in docs/configuration.md."""
+"""The files of a run folder, and whether it is finished."""
 
 import importlib
 from pathlib import Path

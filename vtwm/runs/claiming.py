@@ -14,8 +14,8 @@ import yaml
 from vtwm.errors import InputError
 from vtwm.files import PARTIAL, atomic, read_json, write_bytes, write_json
 from vtwm.folders import LOCK, exclusive, staged
-from vtwm.runs import Run
-from vtwm.settings import essential
+from vtwm.runs.folder import Run
+from vtwm.runs.settings import essential
 
 RUNS = Path("runs")
 

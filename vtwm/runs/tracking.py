@@ -13,7 +13,7 @@ from PIL import Image
 
 from vtwm.errors import InputError
 from vtwm.results import Results
-from vtwm.settings import flatten
+from vtwm.runs.settings import flatten
 
 
 @dataclass
