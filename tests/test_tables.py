@@ -98,6 +98,31 @@ def test_thousands_marks_are_read_where_a_cell_shows_what_they_are(tmp_path, cel
     assert table.numbers("fz").tolist() == [1234.5, 12, 2000]
 
 
+@pytest.mark.parametrize("others", [("1", "2"), ("a", "b"), ("1", "b"), ("#1", "#2")])
+@pytest.mark.parametrize("name", ["#3", "#crushed", "#3 slipped", "#", "####"])
+@pytest.mark.parametrize("columns", [(), ["peak"]])
+def test_a_name_that_begins_with_a_hash_is_a_row(tmp_path, others, name, columns):
+    text = f"trial,peak,note\n{name},12\n{others[0]},1,ok\n#lunch\n# new pads, thicker\n{others[1]},2,ok\n"
+    table = table_of(tmp_path, text, columns)
+    assert (table.text("trial"), table.numbers("peak").tolist()) == ([name, *others], [12, 1, 2])
+    assert table.commented_out == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,fz\n0.5,1\n#1,9\n",
+        "Time (ms),fz\n0,1\n#50,9\n",
+        "day,fz\n2027-01-02,1\n#2027-01-03,9\n",
+        "pad,fz\nleft,1\n#left,9\n",
+        "trial,fz\n1,1\n# 2,9\n",
+    ],
+)
+def test_a_row_that_is_commented_out_is_left_out_and_listed(tmp_path, text):
+    table = table_of(tmp_path, text)
+    assert (table.numbers("fz").tolist(), table.commented_out) == ([1], [3])
+
+
 def test_a_row_of_units_joins_the_names(tmp_path):
     table = table_of(tmp_path, "Trial 3, by Ana\nt,fz,note\nms,[mN],-\n0,1,a\n")
     assert (table.columns, table.lines) == (["t (ms)", "fz (mN)", "note"], [4])

@@ -29,6 +29,10 @@ HEAD = 200
 """The rows among which the header must be."""
 OPENS_DATA = re.compile(r"[-+−]?[.,]?[0-9].*")
 """Numbers, dates and times."""
+DECIMAL_OR_DATE = re.compile(r"[-+−]?[0-9]*[-.,:/][0-9].*")
+VALUE = re.compile(rf"{NUMBER.pattern}|(?i:true|false|yes|no)")
+COUNTER = re.compile(r"time|stamp|(?<![a-z])(t|[mun]s|sec(ond)?s?|millis|frame|step|seq|tick)(?![a-z])")
+"""A column that counts time or steps, in which nothing is a name."""
 SPREADSHEET_ERROR = re.compile(r"#([A-Z/0]+[!?]|N/A)")
 UNIT = re.compile(
     r"[(\[].*[)\]]|-?|[mµun]?s|sec(ond)?s?|[mk]?N|newtons?|k?gf?|grams?|lb[fs]?|[cm]?m(/s.?)?|N.?m|m?V|k?Pa"
@@ -79,6 +83,8 @@ class CsvTable:
     separator: str
     cut_short: bool
     """Whether the file ends in the middle of a row, as a killed logger's does."""
+    commented_out: list[int]
+    """The lines of comments that look like rows."""
 
     def __contains__(self, name: str) -> bool:
         return bool(_find(name, self.columns))
@@ -151,7 +157,7 @@ def read_table(path: Path | str, columns: Sequence[str] = ()) -> CsvTable:
     for row in head:
         row[0] = row[0].removeprefix("#").lstrip() or row[0]  # as numpy.savetxt writes a header
     top = _header(head, columns, path)
-    header, body = head[top], _data(rows[top + 1 :], rows.row(top))
+    header, (body, commented_out) = head[top], _data(rows[top + 1 :], rows.row(top))
     if len(body) and _is_units(units := body.row(0)) and len(units) <= len(header):
         units = [unit.strip("()[]-") for unit in units]
         header = [f"{name} ({unit})" if unit else name for name, unit in zip_longest(header, units)]
@@ -164,7 +170,7 @@ def read_table(path: Path | str, columns: Sequence[str] = ()) -> CsvTable:
     preamble = [line.strip() for line in opening[: rows.line[top] - 1]]
     narrow = len(body) > 1 and body.width[-1] < body.width[:-1].min()
     cut_short = bool(narrow) and not text.endswith(("\n", separator))
-    return CsvTable(path, header, body, body.line.tolist(), preamble, separator, cut_short)
+    return CsvTable(path, header, body, body.line.tolist(), preamble, separator, cut_short, commented_out)
 
 
 def _separator(lines: list[str]) -> str:
@@ -196,16 +202,32 @@ def _split(text: str, separator: str) -> Rows:
     return Rows(cells, bounds[:-1], width, line)[width > 0]
 
 
-def _data(rows: Rows, header: list[str]) -> Rows:
-    """Without comments, and without the header where it is repeated."""
-    start = rows.column(0)
-    keep = ~flags(pc.starts_with(start, "#")) | matches(start, SPREADSHEET_ERROR)
-    if not keep.all() and not matches(start, OPENS_DATA).any():
-        # Among names or notes, a row that begins like `#3` is no number commented out.
-        keep |= matches(start, re.compile("#[0-9].*")) & (rows.width > 1)
-    for index in np.flatnonzero(flags(pc.equal(start, header[0])) & keep).tolist():
+def _data(rows: Rows, header: list[str]) -> tuple[Rows, list[int]]:
+    """The rows without comments or repeats of the header, and the lines of those commented out."""
+    keep = np.ones(len(rows), bool)
+    for index in np.flatnonzero(flags(pc.equal(rows.column(0), header[0]))).tolist():
         keep[index] = rows.row(index) != header
-    return rows[keep]
+    rows = rows[keep]
+    start = rows.column(0)
+    hashed = flags(pc.starts_with(start, "#")) & ~matches(start, SPREADSHEET_ERROR)
+    if not hashed.any():
+        return rows, []
+    marked, plain = rows[hashed], rows[~hashed]
+    is_row = marked.width >= max(2, plain.width.min(initial=len(header)))
+    for index in range(1, len(header)):
+        is_row |= matches(marked.column(index), VALUE)
+    named = is_row & _are_names(marked.column(0), plain.column(0), header[0])
+    hashed[hashed] = ~named
+    return rows[~hashed], marked.line[is_row & ~named].tolist()
+
+
+def _are_names(cells: pa.Array, others: pa.Array, column: str) -> np.ndarray:
+    """Which `cells` are names, such as `#3` or `#crushed`, and not the column's values behind a `#`."""
+    measured = matches(others, OPENS_DATA).all() and matches(others, DECIMAL_OR_DATE).any()
+    if len(others) and (measured or COUNTER.search(key(column))):
+        return np.zeros(len(cells), bool)
+    repeats = flags(pc.is_in(pc.utf8_ltrim(cells, "#"), others))
+    return ~repeats & ~matches(cells, re.compile(r"#+\s.*"))
 
 
 def _is_units(row: list[str]) -> bool:
