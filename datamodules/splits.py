@@ -1,5 +1,6 @@
 """Splits by whole trajectory, shared by every DataModule."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -9,6 +10,14 @@ from vtwm.episodes.names import key, label
 from vtwm.episodes.schema import ROLES, role_of
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
+from vtwm.stats.conformal import episodes_needed
+
+CALIBRATION_SHARE = 0.15
+MIN_CALIBRATION = episodes_needed(0.1)
+"""Fewer episodes give infinite bounds at the default miss rate."""
+ENOUGH_EPISODES = 25
+"""A store of this size can spare `MIN_CALIBRATION`, as long as `MIN_TRAIN` episodes stay in train."""
+MIN_TRAIN = 3
 
 Value = str | int | float
 Splits = dict[str, list[str]]
@@ -21,7 +30,8 @@ class SplitConfig:
 
     Args:
         valid: Share of the training pool to set aside for validation.
-        calibration: Likewise, for calibration.
+        calibration: Likewise, for calibration. If unset, 0.15, but from 25 episodes up at least the nine
+            that a finite 90% bound needs.
         test: Likewise, for testing.
         seed: Seed of the draw. It is apart from the training seed, so that seeds share a split.
         group_by: An episode tag, such as `object` or `day`, whose episodes stay in one split.
@@ -30,7 +40,7 @@ class SplitConfig:
     """
 
     valid: float = 0.1
-    calibration: float = 0.15
+    calibration: float | None = None
     test: float = 0.15
     seed: int = 0
     group_by: str | None = None
@@ -46,7 +56,7 @@ def resolve_splits(store: Store, config: SplitConfig) -> Splits:
         _hold_out(store, splits, config.hold_out)
     missing = [role for role in ROLES[1:] if not any(split.startswith(role) for split in splits)]
     if missing:
-        splits |= _carve(store, splits["train"], {role: getattr(config, role) for role in missing}, config)
+        splits |= _carve(store, splits["train"], missing, config)
     if not splits["train"]:
         raise InputError(f"{store.root} has no episodes left for training")
     _check_disjoint(store, splits, config.group_by)
@@ -105,8 +115,11 @@ def _hold_out(store: Store, splits: Splits, hold_out: dict[str, list[Value] | Va
     splits["test_held_out"] = list(held)
 
 
-def _carve(store: Store, pool: list[str], shares: dict[str, float], config: SplitConfig) -> Splits:
-    """Divide `pool` into train and `shares`, keeping together a tag's episodes, or else copies."""
+def _carve(store: Store, pool: list[str], roles: list[str], config: SplitConfig) -> Splits:
+    """Divide `pool` into train and `roles`, keeping together a tag's episodes, or else copies."""
+    shares = {
+        role: CALIBRATION_SHARE if (share := getattr(config, role)) is None else share for role in roles
+    }
     if not (all(share > 0 for share in shares.values()) and sum(shares.values()) < 1):
         raise InputError(f"the split shares {shares} must be positive and add up to less than 1")
     groups: dict[str, list[str]] = {}
@@ -120,13 +133,25 @@ def _carve(store: Store, pool: list[str], shares: dict[str, float], config: Spli
             f"train, {', '.join(shares)}; at least {sum(sizes.values()) + 1} are needed"
         )
     members = list(groups.values())
-    parts = np.split(
-        np.random.default_rng(config.seed).permutation(len(members)), np.cumsum([*sizes.values()])
-    )
-    return {
-        role: [name for group in sorted(part) for name in members[group]]
-        for role, part in zip([*sizes, "train"], parts, strict=True)
-    }
+    order = np.random.default_rng(config.seed).permutation(len(members))
+    parts = dict(zip([*sizes, "train"], np.split(order, np.cumsum([*sizes.values()])), strict=True))
+    automatic = "calibration" in roles and config.calibration is None
+    if automatic and _distinct(store, store.entries) >= ENOUGH_EPISODES:
+        _fill_calibration(parts, np.array([_distinct(store, group) for group in members]))
+    return {role: [name for group in sorted(part) for name in members[group]] for role, part in parts.items()}
+
+
+def _distinct(store: Store, names: Iterable[str]) -> int:
+    return len({store.entries[name].fingerprint for name in names})
+
+
+def _fill_calibration(parts: dict[str, np.ndarray], episodes: np.ndarray) -> None:
+    """Move groups, of `episodes` each, from train until bounds are finite, if train can spare them."""
+    lacking = MIN_CALIBRATION - episodes[parts["calibration"]].sum()
+    count = np.searchsorted(np.cumsum([0, *episodes[parts["train"]]]), lacking)
+    moved, left = np.split(parts["train"], [count])
+    if episodes[left].sum() >= MIN_TRAIN:
+        parts.update(calibration=np.append(parts["calibration"], moved), train=left)
 
 
 def _check_disjoint(store: Store, splits: Splits, group_by: str | None) -> None:

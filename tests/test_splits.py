@@ -9,6 +9,7 @@ from vtwm.datamodules.splits import SplitConfig, resolve_splits, select
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import Entry
 from vtwm.errors import InputError
+from vtwm.stats.conformal import quantile
 
 
 def store_of(count, copies=(), **splits):
@@ -36,6 +37,34 @@ def test_the_shares_and_the_seed_decide_the_draw():
     first, again, other = (resolve_splits(store_of(100), SplitConfig(seed=seed)) for seed in (1, 1, 2))
     assert list(map(len, first.values())) == [60, 10, 15, 15]
     assert first == again != other
+
+
+@given(
+    st.integers(25, 70),
+    st.integers(0, 99),
+    st.sampled_from([{}, {"group_by": "object"}, {"hold_out": {"object": [1, 2]}}, {"test": 0.3}]),
+)
+def test_from_25_episodes_up_a_90_percent_bound_is_finite(count, seed, options):
+    splits = resolve_splits(store_of(count), SplitConfig(seed=seed, **options))
+    assert np.isfinite(quantile(np.ones(len(splits["calibration"])), 0.1)) and len(splits["train"]) >= 3
+    assert sorted(int(name) for names in splits.values() for name in names) == list(range(count))
+
+
+@pytest.mark.parametrize(
+    ("store", "config", "sizes"),
+    [
+        (store_of(25), {}, [10, 2, 9, 4]),
+        (store_of(24), {}, [14, 2, 4, 4]),
+        (store_of(25, copies=[1]), {"seed": 1}, [14, 2, 4, 4]),
+        (store_of(46, test_far=range(10)), {}, [23, 4, 9, 10]),
+        (store_of(30, test=range(20)), {}, [7, 1, 2, 20]),  # nine would leave nothing to train on
+        (store_of(40), {"calibration": 0.15}, [24, 4, 6, 6]),
+        (store_of(40, calibration=[0, 1]), {}, [28, 4, 2, 6]),
+    ],
+)
+def test_only_an_automatic_calibration_split_grows_and_only_from_train(store, config, sizes):
+    splits = resolve_splits(store, SplitConfig(**config))
+    assert [len({store.entries[name].fingerprint for name in names}) for names in splits.values()] == sizes
 
 
 def test_stored_splits_are_kept_and_missing_ones_come_from_train():
