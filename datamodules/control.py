@@ -80,8 +80,8 @@ class ControlDataModule(EpisodeDataModule):
         super().__init__(root=str(root), **kwargs)
         if not task.is_standard(self.layout):
             raise InputError(
-                f"policies need six force, nine proprioception and seven action channels, and {root} has "
-                + ", ".join(str(self.layout.width(signal)) for signal in ("force", "proprio", "action"))
+                "policies need the lifting task's six force, nine proprioception and seven action channels, "
+                f"which {root} does not declare; if it has them, import it with `task: lift` in the map"
             )
         if min(entry.length for entry in self.store.entries.values()) <= task.CONTROL_START + 1:
             raise InputError(

@@ -11,7 +11,7 @@ from vtwm.control.task import IMAGE_SIZE
 from vtwm.datamodules.base import EpisodeDataModule
 from vtwm.datamodules.batches import Cutter, Pack
 from vtwm.datamodules.samples import HORIZON, History, Outcome, Window, WindowShape
-from vtwm.episodes.schema import UNITS, Episode, Layout
+from vtwm.episodes.schema import Episode, Layout
 from vtwm.errors import InputError
 
 TARGETS = [field.name for field in fields(Outcome) if field.name not in ("recorded", "image")]
@@ -31,7 +31,7 @@ class WindowCutter(Cutter[Window]):
 
     def __init__(self, layout: Layout, shape: WindowShape, stride: int, focus: bool = False) -> None:
         self.layout, self.shape, self.stride, self.focus = layout, shape, stride, focus
-        self.signals = [signal for signal in UNITS if signal != "image" or shape.frames]
+        self.signals = [signal for signal in layout.signals if signal != "image" or shape.frames]
 
     def starts(self, length: int) -> range:
         return range(0, length - HORIZON, self.stride)

@@ -110,7 +110,7 @@ def test_without_a_map_it_lists_the_contents_and_writes_a_usable_draft(
     if shapes["force"] > 1:
         assert "force.normals" in refused(capsys, source, draft)
     layout = imported(source, draft.replace("normals: []", "normals: [0]")).layout
-    assert {signal: layout.width(signal) for signal in shapes} == shapes
+    assert {signal: layout.shapes[signal][0] for signal in shapes} == shapes
 
 
 def test_an_edited_draft_is_not_overwritten(logs, capsys):

@@ -15,7 +15,8 @@ from hypothesis.extra.numpy import arrays
 
 from helpers import ROOT, refusal, vtwm
 from own_recordings import documented, write_robomimic
-from vtwm.episodes.schema import UNITS, Episode
+from vtwm.episodes.schema import Episode
+from vtwm.episodes.signals import STANDARD
 from vtwm.episodes.store import VERSION, Store, writing
 from vtwm.errors import InputError
 
@@ -27,7 +28,7 @@ def whole_episode(name, length):
     widths = {"force": 6, "action": 7, "proprio": 9, "peak": 2, "contact": 2}
     signals = {
         signal: np.arange(length * widths.get(signal, 1)).reshape(length, -1) / 4 + place
-        for place, signal in enumerate(UNITS)
+        for place, signal in enumerate(STANDARD)
     }
     signals["image"] = np.arange(length * 48, dtype=np.uint8).reshape(length, 4, 4, 3)
     return Episode(name, tags={"box": "tall", "mass": 0.25}, **signals | {"action": signals["action"][1:]})
@@ -91,7 +92,7 @@ def test_plain_h5py_reads_signals_and_units(tmp_path):
 
 
 def test_the_manual_lists_every_signal_and_its_example_runs(tmp_path, monkeypatch, capsys):
-    assert all(f"| `{signal}` |" in (ROOT / "docs/data.md").read_text() for signal in UNITS)
+    assert all(f"| `{signal}` |" in (ROOT / "docs/data.md").read_text() for signal in STANDARD)
     shutil.copytree(FIXTURE, tmp_path / "data/mine")
     monkeypatch.chdir(tmp_path)
     exec(documented("data.md", "python"))

@@ -14,7 +14,6 @@ import toy_grasps
 from vtwm.calibration import Calibration
 from vtwm.datamodules.batches import Batches
 from vtwm.datamodules.windows import WindowCutter
-from vtwm.episodes.schema import OBSERVED
 from vtwm.episodes.store import Store
 from vtwm.world.forecaster import Forecaster
 from vtwm.world.metrics import HorizonMAE
@@ -42,7 +41,7 @@ def test_a_forecast_ignores_later_observations_and_every_target_only_signal(fore
     spliced = {
         signal: np.concatenate([values[: start + 1], getattr(other, signal)[start + 1 :]])
         for signal, values in episode.signals().items()
-        if signal in OBSERVED
+        if signal in ("force", "action", "proprio", "image")
     }
     spliced["action"][: start + 5] = episode.action[: start + 5]
     altered = replace(other, name="altered", tags={"mass": 9}, **spliced)

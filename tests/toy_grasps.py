@@ -8,7 +8,8 @@ from lightning import Trainer
 from helpers import vtwm
 from vtwm import load
 from vtwm.callbacks.conformal import ConformalCalibration
-from vtwm.episodes.schema import UNITS, Episode
+from vtwm.episodes.schema import Episode
+from vtwm.episodes.signals import STANDARD
 from vtwm.episodes.store import writing
 
 COUNTS = {"train": 8, "valid": 3, "calibration": 21, "test_id": 3}
@@ -23,7 +24,7 @@ TINY = (
 )
 
 
-def grasp(name, seed, length=None, signals=UNITS):
+def grasp(name, seed, length=None, signals=STANDARD):
     """An episode in the study's layout whose grip follows the gripper's rate. Lengths vary with the seed."""
     rng = np.random.default_rng(seed)
     length = length or int(rng.integers(12, 36))
@@ -50,7 +51,11 @@ def grasp(name, seed, length=None, signals=UNITS):
 
 def write_store(root, splits, normals=(0, 3), rate_hz=20.0):
     """A store of the episodes in `splits`, a list for each name."""
-    with writing(root, {}, normals, rate_hz) as writer:
+    first = next(episode for episodes in splits.values() for episode in episodes)
+    lifting = first.action is not None and first.proprio is not None and first.force.shape[1] == 6
+    with writing(
+        root, {}, normals, rate_hz, task="lift" if lifting and normals == (0, 3) else None
+    ) as writer:
         for episodes in splits.values():
             for episode in episodes:
                 writer.add(episode)
@@ -59,7 +64,7 @@ def write_store(root, splits, normals=(0, 3), rate_hz=20.0):
 
 
 def grasps(counts=COUNTS, without=()):
-    signals = [signal for signal in UNITS if signal not in without]
+    signals = [signal for signal in STANDARD if signal not in without]
     return {
         split: [grasp(f"{split}_{i}", [s, i], signals=signals) for i in range(count)]
         for s, (split, count) in enumerate(counts.items())

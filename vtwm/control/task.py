@@ -47,9 +47,8 @@ GRAVITY = 9.81
 
 
 def is_standard(layout: Layout) -> bool:
-    """Whether a store has this task's signals."""
-    widths = tuple(layout.width(signal) for signal in ("force", "proprio", "action"))
-    return widths == WIDTHS and layout.normals == NORMALS and layout.width("contact") in (0, 2)
+    """Whether a store declares this task's hand and signals."""
+    return layout.task == "lift"
 
 
 def require_budget(budget: float) -> None:

@@ -1,28 +1,16 @@
-"""What an episode is."""
+"""What an episode is, and what all episodes of a store share."""
 
 import hashlib
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
+from vtwm.episodes import lift
+from vtwm.episodes.signals import STANDARD, Signal
+from vtwm.episodes.symmetries import Symmetries
 from vtwm.errors import InputError
-
-UNITS = {
-    "force": "N",
-    "action": "controller units",
-    "proprio": "m, and unit quaternions",
-    "image": "RGB, 0 to 255",
-    "peak": "N",
-    "height": "m",
-    "support": "0 or 1",
-    "contact": "0 or 1",
-    "reward": "none",
-    "slip": "m",
-    "dropped": "0 or 1",
-}
-OBSERVED = ("force", "action", "proprio", "image")
-"""What models and controllers may read. Every other signal is a training target only."""
 
 ROLES = ("train", "valid", "calibration", "test")
 SPELLINGS = {"training": "train", "val": "valid", "validation": "valid", "calib": "calibration"}
@@ -34,53 +22,44 @@ def role_of(split: str) -> str | None:
     return role if role in ROLES or role.startswith("test") else None
 
 
-@dataclass
+@dataclass(init=False, eq=False)
 class Episode:
-    """T observations and the T − 1 actions between them: `action[t]` leads from row t to row t + 1."""
+    """Named signals at T observations, with T − 1 actions: `action[t]` leads from row t to row t + 1.
+
+    `episode["torque"]` and `episode.torque` are the same array. A standard signal that is absent is None.
+    """
 
     name: str
-    force: np.ndarray
-    """(T, C) N. `Layout.normals` says which channels are normal forces."""
-    action: np.ndarray | None = None
-    """(T − 1, A)"""
-    proprio: np.ndarray | None = None
-    """(T, P)"""
-    image: np.ndarray | None = None
-    """(T, H, W, 3) uint8"""
-    peak: np.ndarray | None = None
-    """(T, fingers) N, the largest normal force since the observation before."""
-    height: np.ndarray | None = None
-    """(T, 1) m, the object above its start."""
-    support: np.ndarray | None = None
-    """(T, 1) whether the table carries the object."""
-    contact: np.ndarray | None = None
-    """(T, fingers) whether each finger touches the object."""
-    reward: np.ndarray | None = None
-    """(T, 1) earned on arriving at the observation."""
-    slip: np.ndarray | None = None
-    """(T, 1) m that the gripped object slid down in the hand since the observation before."""
-    dropped: np.ndarray | None = None
-    """(T, 1) whether the object has been dropped by now."""
-    tags: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, np.ndarray]
+    """(T, ...) float32 each, or (T, height, width, 3) uint8 for an image."""
+    tags: dict[str, Any]
     """JSON facts such as conditions, object or day: for splits and replay, never for models."""
 
-    def __post_init__(self) -> None:
-        for signal, values in self.signals().items():
-            setattr(self, signal, self._checked(signal, np.asarray(values)))
-        for signal, values in self.signals().items():
-            rows = len(self) - (signal == "action")
-            if len(values) != rows:
-                raise InputError(f"episode {self.name}: {signal} has {len(values)} rows, expected {rows}")
-        if len(self) == 0:
-            raise InputError(f"episode {self.name} is empty")
+    def __init__(
+        self,
+        name: str,
+        *ordered: Any,
+        arrays: Mapping[str, Any] | None = None,
+        tags: dict[str, Any] | None = None,
+        **signals: Any,
+    ) -> None:
+        """Signals go by name, or in the order of the standard ones: force, action, proprio and so on."""
+        self.name, self.tags = name, tags or {}
+        given = {**(arrays or {}), **dict(zip(STANDARD, ordered, strict=False)), **signals}
+        self.arrays = {s: self._checked(s, np.asarray(x)) for s, x in given.items() if x is not None}
+        if not self.arrays.keys() - {"action"} or len(self) == 0:
+            raise InputError(f"episode {name} is empty")
+        for signal, values in self.arrays.items():
+            if len(values) != (rows := len(self) - (signal == "action")):
+                raise InputError(f"episode {name}: {signal} has {len(values)} rows, expected {rows}")
 
     def _checked(self, signal: str, values: np.ndarray) -> np.ndarray:
         where = f"episode {self.name}: {signal}"
-        if signal == "image":
-            if values.ndim != 4 or values.shape[3] != 3 or values.dtype != np.uint8:
-                raise InputError(f"{where} must be (T, H, W, 3) uint8, not {values.shape} {values.dtype}")
+        if values.ndim == 4 and values.shape[3] == 3 and values.dtype == np.uint8:
             return values
-        if values.ndim != 2 or values.shape[1] == 0 or values.dtype.kind not in "biuf":
+        if signal == "image":
+            raise InputError(f"{where} must be (T, H, W, 3) uint8, not {values.shape} {values.dtype}")
+        if values.ndim < 2 or 0 in values.shape[1:] or values.dtype.kind not in "biuf":
             raise InputError(f"{where} must be (T, channels) numbers, not {values.shape} {values.dtype}")
         with np.errstate(over="ignore"):
             values = values.astype(np.float32, copy=False)
@@ -89,21 +68,35 @@ class Episode:
         return values
 
     def __len__(self) -> int:
-        return len(self.force)
+        """The number of observations."""
+        return next(len(values) for signal, values in self.arrays.items() if signal != "action")
+
+    def __getitem__(self, signal: str) -> np.ndarray:
+        return self.arrays[signal]
+
+    def __contains__(self, signal: str) -> bool:
+        return signal in self.arrays
+
+    def __getattr__(self, signal: str) -> Any:
+        arrays = vars(self).get("arrays", {})
+        if signal not in arrays and signal not in STANDARD:
+            raise AttributeError(f"the episode has no signal {signal}")
+        return arrays.get(signal)
 
     def signals(self) -> dict[str, np.ndarray]:
-        """The signals that are present."""
-        return {signal: values for signal in UNITS if (values := getattr(self, signal)) is not None}
+        return dict(self.arrays)
 
-    def fingerprint(self) -> str:
-        """A digest of the recording, which a renamed copy shares.
+    def fingerprint(self, signals: Collection[str] | None = None) -> str:
+        """A digest of the recording, or of some of its `signals`, which a renamed copy shares.
 
-        Images count only where there are no actions, so that a copy without its camera matches too.
+        It leaves out the standard targets. Images count only where there are no actions, so that a copy
+        without its cameras matches too.
         """
         digest = hashlib.sha256()
-        for values in (self.force, self.proprio, self.image if self.action is None else self.action):
-            if values is not None:
-                digest.update(np.ascontiguousarray(values).data)
+        for name in ("force", "proprio", "action", "image", *sorted(self.arrays.keys() - STANDARD.keys())):
+            wanted = name in self and (signals is None or name in signals)
+            if wanted and (self[name].dtype != np.uint8 or "action" not in self):
+                digest.update(np.ascontiguousarray(self[name]).data)
         return digest.hexdigest()[:32]
 
 
@@ -111,42 +104,96 @@ class Episode:
 class Layout:
     """What all episodes of a store have in common."""
 
-    shapes: dict[str, tuple[int, ...]]
-    """Each signal's shape at one step."""
-    normals: tuple[int, ...]
-    """The force channels that are normal forces, one a finger, compression positive."""
+    signals: dict[str, Signal]
+    normals: tuple[int, ...] = ()
+    """The channels of `force` that are normal forces, one a finger, compression positive. `peak` is each
+    one's largest since the row before. With none, `force` is one sensor, and `peak` its largest magnitude."""
     rate_hz: float | None = None
+    task: str | None = None
+    """`lift` where the episodes have that task's hand, signals and conventions."""
+    symmetries: Symmetries = field(default_factory=Symmetries)
 
-    @classmethod
-    def from_json(cls, value: dict[str, Any]) -> "Layout":
-        shapes = {signal: tuple(shape) for signal, shape in value["shapes"].items()}
-        return cls(shapes, tuple(value["normals"]), value["rate_hz"])
-
-    def to_json(self) -> dict[str, Any]:
-        shapes = {signal: list(shape) for signal, shape in self.shapes.items()}
-        return {"shapes": shapes, "normals": list(self.normals), "rate_hz": self.rate_hz}
-
-    def width(self, signal: str) -> int:
-        """A vector signal's number of channels; 0 where it is absent."""
-        return self.shapes.get(signal, (0,))[0]
-
-    def check(self, episode: Episode) -> None:
-        found = {signal: values.shape[1:] for signal, values in episode.signals().items()}
-        for signal in UNITS:
-            if found.get(signal) != self.shapes.get(signal):
-                raise InputError(
-                    f"episode {episode.name}: {signal} is {found.get(signal, 'absent')} a step, "
-                    f"but {self.shapes.get(signal, 'absent')} in the other episodes"
-                )
-        fingers = len(self.normals)
-        if not fingers or not all(0 <= channel < self.width("force") for channel in self.normals):
+    def __post_init__(self) -> None:
+        if not all(0 <= channel < self.width("force") for channel in self.normals):
             raise InputError(
-                f"episode {episode.name}: normals {list(self.normals)} must name some of "
-                f"the {self.width('force')} force channels, counting from 0"
+                f"normals {list(self.normals)} must name some of the {self.width('force')} force channels, "
+                "counting from 0"
             )
-        widths = {"peak": fingers, "height": 1, "support": 1, "reward": 1, "slip": 1, "dropped": 1}
+        if "peak" in self.signals and "force" not in self.signals:
+            raise InputError("peak is the largest force since the row before, so it needs the signal force")
+        widths = {"peak": len(self.normals) or 1} | dict.fromkeys(
+            ("height", "support", "reward", "slip", "dropped"), 1
+        )
         for signal, width in widths.items():
             if self.width(signal) not in (0, width):
+                raise InputError(f"{signal} has {self.width(signal)} channels, expected {width}")
+        if self.task not in (None, "lift"):
+            raise InputError(f"the only task that a store can declare is lift, not {self.task!r}")
+        if self.task and not lift.fits(self.signals, self.normals):
+            needs = ", ".join(f"{width} of {name}" for name, width in lift.WIDTHS.items())
+            raise InputError(
+                f"the task lift needs these channels: {needs}, with normals {list(lift.NORMALS)}"
+            )
+        self.symmetries.check(self.signals)
+
+    @classmethod
+    def of(
+        cls,
+        shapes: Mapping[str, Sequence[int]],
+        normals: Sequence[int] = (),
+        rate_hz: float | None = None,
+        declared: Iterable[Signal] = (),
+        task: str | None = None,
+        symmetries: Symmetries | None = None,
+    ) -> "Layout":
+        """Signals of these `shapes`, standard ones first. Others are `declared`. A task has symmetries."""
+        known = {signal.name: signal for signal in declared}
+        names = [*(name for name in STANDARD if name in shapes), *sorted(shapes.keys() - STANDARD.keys())]
+        signals = {name: known.get(name) or Signal.standard(name, tuple(shapes[name])) for name in names}
+        # A signal that the task does not know would stay as it is in the task's mirror, wrongly.
+        standard = all(name in STANDARD or signal.is_image for name, signal in signals.items())
+        symmetries = symmetries or (lift.symmetries(signals) if task and standard else Symmetries())
+        return cls(signals, tuple(normals), rate_hz, task, symmetries)
+
+    @classmethod
+    def from_json(cls, value: dict[str, Any], lifting: bool = True) -> "Layout":
+        """Format 1 declares no task. Its layouts are the lift's where they fit it, and `lifting` holds."""
+        if "shapes" in value:
+            facts = value["shapes"], value["normals"], value["rate_hz"]
+            layout = cls.of(*facts)
+            return cls.of(*facts, task="lift") if lifting and lift.fits(layout.signals, facts[1]) else layout
+        signals = {
+            each["name"]: Signal(**each | {key: tuple(each[key]) for key in ("shape", "channels")})
+            for each in value["signals"]
+        }
+        symmetries = Symmetries(**value["symmetries"])
+        return cls(signals, tuple(value["normals"]), value["rate_hz"], value["task"], symmetries)
+
+    def to_json(self) -> dict[str, Any]:
+        signals = [
+            asdict(signal) | {"shape": list(signal.shape), "channels": list(signal.channels)}
+            for signal in self.signals.values()
+        ]
+        return asdict(self) | {"signals": signals, "normals": list(self.normals)}
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Each signal's shape at one step."""
+        return {name: signal.shape for name, signal in self.signals.items()}
+
+    def width(self, signal: str) -> int:
+        """A signal's number of channels; 0 where it is absent."""
+        return self.signals[signal].width if signal in self.signals else 0
+
+    def check(self, episode: Episode, signals: Collection[str] | None = None) -> None:
+        """Require that an episode has these signals and no others, or just some `signals` of them."""
+        wanted = {name: shape for name, shape in self.shapes.items() if signals is None or name in signals}
+        found = {name: values.shape[1:] for name, values in episode.arrays.items()}
+        for name in wanted | found:
+            if found.get(name) != wanted.get(name):
                 raise InputError(
-                    f"episode {episode.name}: {signal} has {self.width(signal)} channels, expected {width}"
+                    f"episode {episode.name}: {name} is {found.get(name, 'absent')} a step, "
+                    f"but {wanted.get(name, 'absent')} in the other episodes"
                 )
+            if self.signals[name].is_image != (episode[name].dtype == np.uint8):
+                raise InputError(f"episode {episode.name}: {name} must be uint8 just where it is an image")

@@ -3,22 +3,26 @@
 import io
 import json
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
-from vtwm.episodes.schema import UNITS, Episode, Layout
+from vtwm.episodes.schema import Episode, Layout
+from vtwm.episodes.signals import STANDARD, Signal
+from vtwm.episodes.symmetries import Symmetries
 from vtwm.errors import InputError
 from vtwm.files import read_json, write_bytes, write_json
 from vtwm.folders import continued, require_unused
 
 FORMAT = "vtwm-episodes"
-VERSION = 1
+VERSION = 2
 MANIFEST = "store.json"
 UNFINISHED = "unfinished.json"
 
@@ -31,6 +35,8 @@ class Entry:
     length: int
     fingerprint: str
     tags: dict[str, Any]
+    checksums: dict[str, int] = field(default_factory=dict)
+    """Each signal's CRC-32. Format 1 has none."""
 
 
 class Store:
@@ -53,8 +59,8 @@ class Store:
                     f"{path} is {manifest['format']} version {manifest['version']}, but this release "
                     f"reads {FORMAT} up to version {VERSION}; upgrade vtwm"
                 )
-            self.layout = Layout.from_json(manifest["layout"])
             self.source: dict[str, Any] = manifest["source"]
+            self.layout = Layout.from_json(manifest["layout"], _from_the_lift(self.source))
             self.entries = {name: Entry(**entry) for name, entry in manifest["episodes"].items()}
             self.splits = {split: list(names) for split, names in manifest["splits"].items()}
         except (KeyError, TypeError, AttributeError) as error:
@@ -64,31 +70,40 @@ class Store:
     def __len__(self) -> int:
         return len(self.entries)
 
-    def read(self, name: str, signals: Collection[str] = UNITS) -> Episode:
-        """Read an episode, with its force and those of `signals` that it has."""
-        entry = self.entries[name]
+    def read(self, name: str, signals: Collection[str] | None = None) -> Episode:
+        """Read an episode: all of it, or its force and those of `signals` that it has."""
+        entry, known = self.entries[name], self.layout.signals
         path = self.root / entry.file
-        episode = _read_file(path, name, signals)
-        wanted = {s: shape for s, shape in self.layout.shapes.items() if s == "force" or s in signals}
-        Layout(wanted, self.layout.normals).check(episode)
+        wanted = [signal for signal in known if signals is None or signal in signals or signal == "force"]
+        episode = _read_file(path, name, wanted)
+        self.layout.check(episode, wanted)
         if len(episode) != entry.length:
             raise InputError(f"{path}: episode {name} has {len(episode)} steps, not {entry.length}")
-        # The fingerprint covers the observed signals, and images only where there are no actions.
-        covered = {"proprio", "action" if "action" in self.layout.shapes else "image"}
-        if (
-            covered & self.layout.shapes.keys() <= wanted.keys()
-            and episode.fingerprint() != entry.fingerprint
-        ):
+        if entry.checksums:
+            changed = not _checksums(episode).items() <= entry.checksums.items()
+        else:  # the fingerprint covers the observed signals, and images only where there are no actions
+            covered = {"proprio", "action" if "action" in known else "image"} & known.keys()
+            changed = covered <= set(wanted) and episode.fingerprint() != entry.fingerprint
+        if changed:
             raise InputError(f"{path} (episode {name}) is damaged: it differs from what was written")
         return episode
+
+
+def _from_the_lift(source: dict[str, Any]) -> bool:
+    """Whether a store of format 1 was collected on the lifting task, or imported from robosuite's hand."""
+    return "simulator" in source or "robot0_gripper_qpos" in str(source.get("channels"))
+
+
+def _checksums(episode: Episode) -> dict[str, int]:
+    return {name: zlib.crc32(np.ascontiguousarray(values).data) for name, values in episode.arrays.items()}
 
 
 class StoreWriter:
     """Adds episodes to a store, one whole file at a time. `writing` makes one."""
 
-    def __init__(self, root: Path, source: dict[str, Any], normals: Sequence[int], rate_hz: float | None):
-        self.root, self.source = root, source
-        self.normals, self.rate_hz = tuple(normals), rate_hz
+    def __init__(self, root: Path, source: dict[str, Any], describe: Callable[[dict], Layout]) -> None:
+        """`describe` makes the layout from the first episode's shapes."""
+        self.root, self.source, self.describe = root, source, describe
         self.layout: Layout | None = None
         self.entries: dict[str, Entry] = {}
         for scratch in root.glob("episodes/.partial-*"):  # left by a killed process
@@ -106,15 +121,15 @@ class StoreWriter:
             raise InputError(f"two episodes are named {episode.name}")
         path = self.root / "episodes" / f"{len(self.entries):07d}.h5"
         self._register(episode, path)
-        write_bytes(path, encoded or encode(episode))
+        write_bytes(path, encoded or encode(episode, self.layout))
 
     def _register(self, episode: Episode, path: Path) -> None:
         if self.layout is None:
-            shapes = {signal: values.shape[1:] for signal, values in episode.signals().items()}
-            self.layout = Layout(shapes, self.normals, self.rate_hz)
+            self.layout = self.describe({name: x.shape[1:] for name, x in episode.arrays.items()})
         self.layout.check(episode)
         file = path.relative_to(self.root).as_posix()
-        self.entries[episode.name] = Entry(file, len(episode), episode.fingerprint(), episode.tags)
+        checksums = dict(sorted(_checksums(episode).items()))
+        self.entries[episode.name] = Entry(file, len(episode), episode.fingerprint(), episode.tags, checksums)
 
     def finish(self, splits: Mapping[str, Sequence[str]]) -> Store:
         """Write the manifest, which makes the store readable. `splits` may be empty."""
@@ -136,13 +151,23 @@ class StoreWriter:
 
 @contextmanager
 def writing(
-    root: Path, source: dict[str, Any], normals: Sequence[int], rate_hz: float | None = None
+    root: Path,
+    source: dict[str, Any],
+    normals: Sequence[int] = (),
+    rate_hz: float | None = None,
+    signals: Sequence[Signal] = (),
+    task: str | None = None,
+    symmetries: Symmetries | None = None,
 ) -> Iterator[StoreWriter]:
     """Begin a store, or continue one that was interrupted.
 
     `source` is the JSON recipe of the episodes; only the same recipe continues a store. Bad input
     removes a store that this call began. Any other failure keeps it, for the next call to continue.
+    `signals` declares those that are not standard. The other arguments are the `Layout`'s.
     """
+    describe = partial(
+        Layout.of, normals=normals, rate_hz=rate_hz, declared=signals, task=task, symmetries=symmetries
+    )
     source = json.loads(json.dumps(source))
     marker = root / UNFINISHED
     existed = root.exists()
@@ -150,7 +175,7 @@ def writing(
         require_unused(root)
     with continued(marker, source, same_recipe) as began:
         try:
-            yield StoreWriter(root, source, normals, rate_hz)
+            yield StoreWriter(root, source, describe)
         except InputError:
             if began:
                 shutil.rmtree(root / "episodes" if existed else root, ignore_errors=True)
@@ -165,28 +190,28 @@ def same_recipe(saved: dict[str, Any], source: dict[str, Any]) -> bool:
     }
 
 
-def encode(episode: Episode) -> bytes:
+def encode(episode: Episode, layout: Layout | None = None) -> bytes:
     """An episode as an HDF5 file. Made in memory, as HDF5 does not recover from a failed write."""
+    declared = layout.signals if layout else STANDARD
     buffer = io.BytesIO()
     with h5py.File(buffer, "w") as file:
         file.attrs.update(name=episode.name, tags=json.dumps(episode.tags))
         for signal, values in episode.signals().items():
-            packing = {"compression": "gzip", "compression_opts": 1} if signal == "image" else {}
-            dataset = file.create_dataset(signal, data=values, chunks=_chunks(values), **packing)
-            dataset.attrs["unit"] = UNITS[signal]
+            packing = {"compression": "gzip", "compression_opts": 1, "chunks": _chunks(values)}
+            dataset = file.create_dataset(signal, data=values, **packing if values.dtype == np.uint8 else {})
+            dataset.attrs["unit"] = declared[signal].unit
     return buffer.getvalue()
 
 
-def _chunks(values: np.ndarray) -> tuple[int, ...] | None:
-    return (min(len(values), 32), *values.shape[1:]) if values.ndim == 4 else None
+def _chunks(values: np.ndarray) -> tuple[int, ...]:
+    return (min(len(values), 32), *values.shape[1:])
 
 
-def _read_file(path: Path, name: str | None = None, signals: Collection[str] = UNITS) -> Episode:
+def _read_file(path: Path, name: str | None = None, signals: Iterable[str] | None = None) -> Episode:
     try:
         with h5py.File(path, "r", locking=False) as file:
-            present = set(file)
-            arrays = {s: _array(file, s) for s in UNITS if s == "force" or (s in signals and s in present)}
-            return Episode(name or file.attrs["name"], tags=json.loads(file.attrs["tags"]), **arrays)
+            arrays = {signal: _array(file, signal) for signal in (file if signals is None else signals)}
+            return Episode(name or file.attrs["name"], arrays=arrays, tags=json.loads(file.attrs["tags"]))
     except (OSError, KeyError, RuntimeError, ValueError, TypeError) as error:
         cause = f"damaged: {error}" if path.exists() else "missing"
         raise InputError(f"{path}{f' (episode {name})' if name else ''} is {cause}") from None

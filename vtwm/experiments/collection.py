@@ -124,7 +124,7 @@ def collect(
 
     with (
         open_simulator(recipe.simulator, workers) as simulator,
-        writing(out, source, task.NORMALS, task.RATE_HZ) as writer,
+        writing(out, source, task.NORMALS, task.RATE_HZ, task="lift") as writer,
     ):
         record(writer, parts, simulator, recipe.lowering, recipe.camera, progress)
         return writer.finish({}) if shard else _finish(writer, recipe)
@@ -148,7 +148,10 @@ def collect_in_shards(
     if exist_ok and (out / MANIFEST).is_file():
         return _finished(out, source)
 
-    with open_simulator(recipe.simulator), writing(out, source, task.NORMALS, task.RATE_HZ) as writer:
+    with (
+        open_simulator(recipe.simulator),
+        writing(out, source, task.NORMALS, task.RATE_HZ, task="lift") as writer,
+    ):
         names = [[episode_name(each) for _, each in _shard(plan, index, count)] for index in range(count)]
         folders = {
             index: out / SHARDS / f"{index}-of-{count}"

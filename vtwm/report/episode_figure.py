@@ -3,7 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from vtwm.episodes.schema import UNITS, Episode
+from vtwm.episodes.schema import Episode
+from vtwm.episodes.signals import STANDARD
 
 SHOWN = ("force", "height", "action", "proprio")
 MAX_CHANNELS = 12
@@ -30,7 +31,7 @@ def episode_figure(episode: Episode, channels: dict[str, list[str]], rate_hz: fl
         legend = axis.legend(lines, labels, fontsize=7, loc="upper left", bbox_to_anchor=(1, 1))
         for text in legend.get_texts():
             text.set_parse_math(False)
-        unit = f", {UNITS[signal]}" if signal in ("force", "height") else ""
+        unit = f", {STANDARD[signal].unit}" if signal in ("force", "height") else ""
         axis.set(ylabel=signal + unit, xlim=(0, max(time[-1], 1e-3)))
     axes[-1].set_xlabel("time, s" if rate_hz else "step")
     return figure

@@ -56,6 +56,6 @@ def recorded(
     if (out / MANIFEST).is_file():
         return Store(out)
     source = {"command": "record", "simulator": simulator.name, "lowering": lowering}
-    with writing(out, source, task.NORMALS, task.RATE_HZ) as writer:
+    with writing(out, source, task.NORMALS, task.RATE_HZ, task="lift") as writer:
         record(writer, parts, simulator, lowering, camera)
         return writer.finish({})

@@ -44,7 +44,7 @@ class Trace:
             proprio=states.proprio,
             image=self.frames(CAMERA) if camera else None,
             peak=states.peak,
-            **signals.targets(condition, states),
+            arrays=signals.targets(condition, states),
             tags=condition.tags() | tags,
         )
 

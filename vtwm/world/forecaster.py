@@ -12,7 +12,7 @@ from vtwm.calibration import Calibration
 from vtwm.datamodules.batches import Batches, Pack
 from vtwm.datamodules.samples import HORIZON, History
 from vtwm.datamodules.windows import WindowCutter
-from vtwm.episodes.schema import OBSERVED, Episode, Layout
+from vtwm.episodes.schema import Episode, Layout
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.runs import Run
@@ -88,9 +88,9 @@ class Forecaster:
         seen = {
             s: values[first : step + (s != "action")]
             for s, values in episode.signals().items()
-            if s in OBSERVED
+            if s in ("force", "action", "proprio", "image")
         }
-        episode = Episode(episode.name, **seen)  # type: ignore[arg-type]
+        episode = Episode(episode.name, arrays=seen)
         history = self.histories([episode], len(episode) - 1)
         width = self.layout.width("action")
         planned = np.zeros((HORIZON, 0)) if actions is None else _array("actions", actions)
@@ -111,7 +111,7 @@ class Forecaster:
     def histories(self, episodes: Sequence[Episode], step: int) -> History:
         """What the model reads of each episode at observation `step`."""
         shapes = {signal: values.shape[1:] for signal, values in episodes[0].signals().items()}
-        self.model.check_layout(layout := replace(self.layout, shapes=shapes), "this call")
+        self.model.check_layout(layout := Layout.of(shapes, self.layout.normals), "this call")
         cutter = self._cutter(layout)
         pack = Pack.of([cutter.prepare(episode) for episode in episodes])
         return cutter.cut(pack, pack.ids, torch.full_like(pack.ids, step), pack.ids).history
