@@ -90,7 +90,7 @@ def usual_terms(model: Any, batch: dict[str, Tensor]) -> Terms:
         "force": F.huber_loss(force, scales.force.normalise(batch["force"])),
         "peak": F.huber_loss(peak, scales.peak.normalise(batch["peak"])),
         "height": F.huber_loss(height, scales.height.normalise(batch["height"])),
-        "reward": 0.5 * F.huber_loss(reward, batch["reward"]),
+        "reward": 0.5 * F.huber_loss(reward, scales.reward.normalise(batch["reward"])),
         "support": 0.25 * F.binary_cross_entropy_with_logits(support, batch["support"]),
         "contact": 0.25 * F.binary_cross_entropy_with_logits(contact, batch["contact"]),
         "image": 0.5 * F.mse_loss(network.picture(latents).sigmoid().view_as(thumbnails), thumbnails),

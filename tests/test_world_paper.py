@@ -44,6 +44,17 @@ def test_the_layers_are_the_studys(store):
     assert sum(weights.numel() for weights in network.parameters() if weights.requires_grad) == 652_157
 
 
+def test_the_rewards_loss_is_half_the_huber_loss_of_its_standard_score(store):
+    model = benchmark["paper_model"](store)
+    rewards = torch.cat([torch.from_numpy(store.read(name).signals()["reward"]) for name in store.entries])
+    nn.init.zeros_(model.network.physical[-1].weight)
+    nn.init.zeros_(model.network.physical[-1].bias)
+    window = first_window(model, store)
+    window.outcome.reward[:] = rewards.mean() + 3 * rewards.std(correction=0).clamp(min=0.01)
+    assert benchmark["preset_terms"](model, window)["reward"].item() == pytest.approx(0.5 * 2.5, rel=1e-4)
+    assert model(window.history, window.actions).reward.detach() == pytest.approx(rewards.mean().item())
+
+
 def test_losses_and_gradients_equal_the_usual_ways(store):
     model = benchmark["paper_model"](store)
     with torch.no_grad():  # so that using the wrong one of the two encoders shows

@@ -49,12 +49,10 @@ class PaperObjective(nn.Module):
         latents = network.latents(network.encode(window.history), window.actions)
         predicted = network.decode(latents)
         terms = {}
-        for signal in ("force", "peak", "height"):
+        for signal, weight in {"force": 1, "peak": 1, "height": 1, "reward": 0.5}.items():
             if (values := getattr(true, signal)) is not None:
                 scale = getattr(statistics, signal).std
-                terms[signal] = _huber(getattr(predicted, signal) / scale, values / scale)
-        if true.reward is not None:
-            terms["reward"] = 0.5 * _huber(predicted.reward, true.reward)
+                terms[signal] = weight * _huber(getattr(predicted, signal) / scale, values / scale)
         for signal in ("support", "contact"):
             if (values := getattr(true, signal)) is not None:
                 terms[signal] = 0.25 * _mean(_entropy(getattr(predicted, signal), values))

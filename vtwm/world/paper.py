@@ -1,7 +1,7 @@
 """The study's world model (Ma and Peng): 652,157 parameters on its task."""
 
 from itertools import pairwise
-from typing import cast
+from typing import Any, cast
 
 import torch
 from einops import rearrange
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from vtwm.datamodules.samples import History, WindowShape
 from vtwm.episodes.schema import Layout
+from vtwm.scaling import ChannelStatistics
 from vtwm.world.network import Network, Prediction, Statistics
 
 HISTORY = 3
@@ -82,11 +83,28 @@ class Encoder(nn.Module):
         return self.fusion(torch.cat(parts, dim=-1))
 
 
+class PaperStatistics(Statistics):
+    """The study's head also gives the reward normalised."""
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout)
+        self.reward = ChannelStatistics(1, floor=0.01)
+        self.register_load_state_dict_pre_hook(PaperStatistics._accept_raw_reward)
+
+    def _accept_raw_reward(self, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+        """Format 1 has the reward unscaled. Keeping that scale out of the state keeps the model's digest."""
+        if f"{prefix}reward.mean" not in state:
+            for fact, identity in ChannelStatistics(1, floor=0.01).named_buffers():
+                self.reward.register_buffer(fact, identity.to(self.force.mean), persistent=False)
+
+
 class PaperNetwork(Network):
     latent_size = LATENT
+    statistics: PaperStatistics
 
     def __init__(self, layout: Layout, camera: bool, touch: bool) -> None:
         super().__init__(layout, touch)
+        self.statistics = PaperStatistics(layout)
         self.window = WindowShape((2, 1, 0), frames=HISTORY * camera, future_frames=camera)
         fingers = len(layout.normals)
         self.outputs = [layout.width("force"), 1, 1, fingers, 1, fingers]
@@ -120,7 +138,7 @@ class PaperNetwork(Network):
             height_scale=torch.ones_like(height),
             support=support,
             contact=contact,
-            reward=reward,
+            reward=self.statistics.reward.restore(reward),
         )
 
     def image(self, latents: Tensor) -> Tensor:
