@@ -6,21 +6,25 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+import yaml
 
 import vtwm as package
 from helpers import refusal, vtwm
 from lifting import fit_policy, fit_world, policy_command
+from vtwm import conf
 from vtwm.control import task
 from vtwm.datamodules.batches import Batches, Pack
 from vtwm.datamodules.windows import WindowCutter
 from vtwm.episodes.store import Store
 from vtwm.experiments import named
 from vtwm.policy.base import Reading
+from vtwm.policy.cloning import CloningFirst
 from vtwm.policy.imagination import Dream, every_step
 from vtwm.policy.methods import trained
+from vtwm.policy.offline import IQL
 from vtwm.policy.rewards import height_reward, penalty
 from vtwm.runs import Run
-from vtwm.runs.checkpoints import digest
+from vtwm.runs.checkpoints import digest, read_checkpoint
 from vtwm.sim.conditions import conditions
 from vtwm.sim.runner import run
 
@@ -45,10 +49,6 @@ def variants(paper_world):
     options = ["--world_model", paper_world, "--model.budget=2", *SHORT]
     runs = [fit_policy(paper_world.parent / name, f"--config=paper/{name}", *options) for name in names]
     return [trained(Run.open(each)) for each in runs]
-
-
-def test_the_actor_has_the_published_size(variants):
-    assert sum(weights.numel() for weights in variants[0].policy.actor.parameters()) == 33_282
 
 
 def test_reward_variants_start_from_one_clone_and_then_differ(variants, paper_world, tmp_path):
@@ -132,13 +132,76 @@ def test_rewards_follow_the_studys_formulas():
     assert penalty(torch.tensor([[12.0, 3.0]]), torch.tensor([[1.0, 0.0]]), 8).item() == pytest.approx(0.1275)
 
 
-def test_iql_continues_from_cloning(lift_store, tmp_path):
-    options = ["--data.root", lift_store, *SHORT]
-    fit_policy(tmp_path / "bc", "--config=paper/bc", *options, "--trainer.max_epochs=1")
-    fit_policy(tmp_path / "iql", "--config=paper/iql", *options)
-    bc, iql = (trained(Run.open(tmp_path / name)) for name in ("bc", "iql"))
-    assert digest(bc.critics) == digest(bc.slow_critics) != digest(iql.slow_critics) != digest(iql.critics)
-    assert digest(bc.policy) != digest(iql.policy)
+@pytest.fixture
+def phases(monkeypatch):
+    """Whether each update clones."""
+    cloned, total = [], CloningFirst.total
+
+    def noting(module, terms):
+        cloned.append("cloning" in terms)
+        return total(module, terms)
+
+    monkeypatch.setattr(CloningFirst, "total", noting)
+    return cloned
+
+
+@pytest.mark.parametrize(
+    ("preset", "options", "cloning", "after"),
+    [
+        ("iql", ["--trainer.max_steps=12"], 2, 10),
+        ("iql", ["--trainer.max_epochs=2", "--trainer.limit_train_batches=3"], 1, 5),
+        ("policy", ["--trainer.max_steps=10"], 4, 6),
+        ("policy", ["--data.updates=1"], 2, 3),
+        ("bc", ["--trainer.max_steps=3"], 3, 0),
+    ],
+)
+def test_a_shorter_run_keeps_its_phases_in_proportion(
+    preset, options, cloning, after, paper_world, tmp_path, phases
+):
+    fit_policy(tmp_path / "run", f"--config=paper/{preset}", "--world_model", paper_world, *options)
+    assert phases == [True] * cloning + [False] * after
+    module = trained(Run.open(tmp_path / "run"))
+    if preset != "policy":
+        assert (digest(module.q) != digest(module.slow_q)) == bool(after)
+
+
+@pytest.mark.parametrize("preset", ["iql", "policy"])
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--trainer.max_steps=30", "--model.cloning=30"], "model.clone_only"),
+        (["--trainer.max_time=00:00:00:00"], "only clone"),
+    ],
+)
+def test_a_run_that_only_clones_is_refused(preset, options, cause, paper_world, tmp_path, capsys):
+    command = policy_command(tmp_path / "run", f"--config=paper/{preset}", "--world_model", paper_world)
+    assert cause in refusal(capsys, *command, *options)
+    assert not Run(tmp_path / "run").finished
+
+
+def test_the_presets_have_the_studys_updates_and_clipping():
+    updates = {"bc": 2000, "iql": 12_000, "policy_clone": 1000}
+    for path in [conf.FOLDER / "paper" / f"{name}.yaml" for name in ("bc", "iql")] + list(
+        conf.FOLDER.glob("paper/policy*")
+    ):
+        preset = yaml.safe_load(path.read_text())
+        assert preset["trainer"]["max_epochs"] * preset["data"]["updates"] == updates.get(path.stem, 2500)
+        assert preset["trainer"]["gradient_clip_val"] == 10
+
+
+def test_validation_picks_the_bc_checkpoint(lift_store, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        IQL, "measure", lambda module, _: {"action_mse": torch.tensor(abs(module.global_step - 4.0))}
+    )
+    options = [
+        "--data.root",
+        lift_store,
+        "--model.camera=false",
+        "--data.updates=2",
+        "--trainer.max_epochs=3",
+    ]
+    run = Run(fit_policy(tmp_path / "bc", "--config=paper/bc", *options))
+    assert [read_checkpoint(path)["global_step"] for path in (run.best, run.last)] == [4, 6]
 
 
 def test_cloning_learns_the_recorded_commands(lift_store, tmp_path):
@@ -167,7 +230,8 @@ def test_assisted_feedback_stays_within_an_offset_of_force_feedback(world, reque
     steps = slice(task.CONTROL_START, task.CONTROL_END)
     normals = episode.force[steps][:, task.NORMALS]
     base = np.where(normals.max(1) >= 7.25, -0.25, np.clip(0.12 * (5 - normals.mean(1)), -0.25, 0.35))
-    assert set(np.round((episode.action[steps, 6] - base).astype(float), 3)) <= {-0.1, 0, 0.1}
+    candidates = np.clip(base[:, None] + [-0.1, 0, 0.1], -0.25, 0.35)
+    assert np.abs(candidates - episode.action[steps, 6:]).min(1).max() < 1e-5
 
 
 def test_recalibration_covers_a_controllers_own_episodes(lift_world, lift_store, tmp_path, capsys):

@@ -3,7 +3,7 @@ method: actor-critic
 trainer:
   max_epochs: 5
   check_val_every_n_epoch: 5
-  gradient_clip_val: null
+  gradient_clip_val: 10.0
 data:
   updates: 500
 model:

@@ -15,12 +15,12 @@ from vtwm.datamodules.windows import WindowCutter
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.policy.base import HistoryPolicy, as_action
+from vtwm.policy.cloning import CloningFirst
 from vtwm.policy.heads import Actor, follow, head
 from vtwm.policy.imagination import Dream, every_step, frozen, imagined_success
-from vtwm.policy.module import PolicyModule
-from vtwm.policy.rewards import DISCOUNT, height_reward, penalty
+from vtwm.policy.rewards import height_reward, penalty, returns
 from vtwm.world.module import BLIND, WorldModel
-from vtwm.world.network import Network
+from vtwm.world.network import Network, Prediction
 from vtwm.world.paper import PaperNetwork
 
 STARTS = range(task.CONTROL_START, task.CONTROL_END - HORIZON + 1, 2)
@@ -42,8 +42,9 @@ class LatentPolicy(HistoryPolicy):
         return self.actor(self.network.encode(self.history(state)))
 
 
-class ActorCritic(PolicyModule):
+class ActorCritic(CloningFirst):
     policy: LatentPolicy
+    schedule = (1000, 1500)
 
     def __init__(
         self,
@@ -53,7 +54,8 @@ class ActorCritic(PolicyModule):
         margin: bool = False,
         inputs: Literal["both", "touch", "vision"] | None = None,
         budget: float = task.BUDGET,
-        cloning: int = 1000,
+        cloning: int | None = None,
+        clone_only: bool = False,
         actor_lr: float = 2e-4,
         critic_lr: float = 3e-4,
     ) -> None:
@@ -66,7 +68,9 @@ class ActorCritic(PolicyModule):
             margin: Penalise the calibrated bound on the peak force, in place of the predicted peak.
             inputs: The senses that the world model must have; by default any.
             budget: N over which peaks are penalised.
-            cloning: The first updates, which imitate the recordings.
+            cloning: The first updates, which imitate the recordings. By default the study's 1,000,
+                or their share of a run of under 2,500.
+            clone_only: Every update imitates.
             actor_lr: Adam's learning rate for the actor.
             critic_lr: And for the critic.
         """
@@ -92,7 +96,7 @@ class ActorCritic(PolicyModule):
             raise InputError(
                 "model.margin needs a finite bound; the world model had too few calibration episodes"
             )
-        self.label = f"actor-critic-{reward}" + "-margin" * margin
+        self.label = "clone" if clone_only else f"actor-critic-{reward}" + "-margin" * margin
         self.critic = head(model.network.latent_size, 1)
         self.slow_critic = copy.deepcopy(self.critic).requires_grad_(False)
         self.clone = copy.deepcopy(self.policy.actor).requires_grad_(False)
@@ -105,8 +109,10 @@ class ActorCritic(PolicyModule):
         self.policy.network.load_state_dict(world.network.state_dict())
 
     def setup(self, stage: str) -> None:
+        super().setup(stage)
         if stage == "fit":
             self.policy.actor.fit(self.data.store, self.data.splits["train"])
+            self.clone.load_state_dict(self.policy.actor.state_dict())
 
     def cutter(self, training: bool) -> StartCutter:
         window = control_window(self.policy.network)
@@ -128,43 +134,46 @@ class ActorCritic(PolicyModule):
         return latents
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        groups = [
+        return self.adam(
             {"params": self.policy.actor.parameters(), "lr": self.hparams["actor_lr"]},
             {"params": self.critic.parameters(), "lr": self.hparams["critic_lr"]},
-        ]
-        return torch.optim.Adam(groups, fused=self.device.type == "cpu" or None)
+        )
 
     def training_step(self, batch: Start) -> Tensor:
         actor = self.policy.actor
-        if self.global_step < self.hparams["cloning"]:
+        if self.global_step < self.cloning:
             return self.total(
                 {"cloning": (actor(batch.state) - batch.actions[:, 0, task.COMMAND]).square().mean()}
             )
-        if self.global_step == self.hparams["cloning"]:
-            self.clone.load_state_dict(actor.state_dict())
-        returns, distances = torch.zeros_like(batch.weight), []
+        return self.total(self.losses(batch))
+
+    def losses(self, batch: Start) -> dict[str, Tensor]:
+        """Of five imagined steps from each start."""
+        steps = []
         with frozen(self.policy.network):
             dream = Dream(self.policy.network, batch.history, batch.state)
-            for k in range(HORIZON):
-                command = actor(dream.latent)
-                distances.append((command - self.clone(dream.latent).detach()).square().mean())
-                step = dream.step(as_action(command))
-                earned = step.reward if self.hparams["reward"] == "native" else height_reward(step.height)
-                peak = step.peak + self.margin * step.peak_scale
-                returns = returns + DISCOUNT**k * (
-                    earned[:, 0] - penalty(peak, command, self.hparams["budget"])
-                )
+            for _ in range(HORIZON):
+                latent, command = dream.latent, self.policy.actor(dream.latent)
+                steps.append((latent, command, self._reward(dream.step(as_action(command)), command)))
+        latents, commands, rewards = (torch.stack(each, dim=1) for each in zip(*steps, strict=True))
         continues = batch.start + HORIZON < task.CONTROL_END
-        returns = returns + DISCOUNT**HORIZON * continues * self.slow_critic(dream.latent)[:, 0]
-        terms = {
-            "return": -returns.mean(),
-            "clone_distance": 2 * torch.stack(distances).mean(),
-            "critic": nn.functional.mse_loss(self.critic(batch.state)[:, 0].float(), returns.detach()),
+        values = returns(rewards, continues * self.slow_critic(dream.latent)[:, 0])
+        return {
+            "return": -values[:, 0].mean(),
+            "clone_distance": 2 * (commands - self.clone(latents.detach())).square().mean(),
+            "critic": nn.functional.mse_loss(self.critic(latents.detach())[..., 0].float(), values.detach()),
         }
-        return self.total(terms)
+
+    def _reward(self, step: Prediction, command: Tensor) -> Tensor:
+        earned = step.reward if self.hparams["reward"] == "native" else height_reward(step.height)
+        peak = step.peak + self.margin * step.peak_scale
+        return earned[:, 0] - penalty(peak, command, self.hparams["budget"])
 
     def on_train_batch_end(self, *_: Any) -> None:
-        follow(self.slow_critic, self.critic, 0.01)
+        if self.global_step <= self.cloning:  # every time, as a continued run may end its cloning anywhere
+            self.clone.load_state_dict(self.policy.actor.state_dict())
+        else:
+            follow(self.slow_critic, self.critic, 0.01)
 
     def measure(self, batch: Start) -> dict[str, Tensor]:
         """Whole episodes, imagined from the controller's first step."""

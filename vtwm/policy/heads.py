@@ -10,9 +10,9 @@ from vtwm.episodes.store import Store
 from vtwm.scaling import ChannelStatistics
 
 
-def head(inputs: int, outputs: int) -> nn.Sequential:
+def head(inputs: int, outputs: int, width: int = 128) -> nn.Sequential:
     return nn.Sequential(
-        nn.Linear(inputs, 128), nn.Mish(), nn.Linear(128, 128), nn.Mish(), nn.Linear(128, outputs)
+        nn.Linear(inputs, width), nn.ELU(), nn.Linear(width, width), nn.ELU(), nn.Linear(width, outputs)
     )
 
 
@@ -30,6 +30,11 @@ class Actor(nn.Module):
     def forward(self, latent: Tensor) -> Tensor:
         share = (self.layers(latent).float().tanh() + 1) / 2
         return self.commands.low + share * (self.commands.high - self.commands.low)
+
+    def scaled(self, command: Tensor) -> Tensor:
+        """`command` (B, 2), with the range of the training commands as ±1."""
+        low, high = self.commands.low, self.commands.high
+        return (2 * command - low - high) / (high - low).clamp(min=1e-6)
 
 
 @torch.no_grad()
