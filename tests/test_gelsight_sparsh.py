@@ -75,7 +75,7 @@ def test_frames_pair_with_their_forces_across_shards_and_spare_indexes(store):
     assert len(store) == sum(PRESSES.values())
     for batch, frames in {"sphere/batch_2": [7, 8, 9], "flat/batch_1": [12, 13, 14]}.items():
         press = store.read(f"{batch}/1")
-        assert press.image[:, 0, 0, 0].tolist() == [frames[0] - 1, *frames]
+        assert press.image[:, 0, 0, 0].tolist() == [0, *frames]  # Sparsh's loader: the first free frame
         forces = np.outer(frames, [0.01, -0.01, 0.1]) + list(PRESSES).index(batch)
         assert press.force[1:] == pytest.approx(forces)
 
@@ -94,6 +94,18 @@ def test_swapped_colours_are_kept_as_in_the_study_unless_asked(store, tmp_path):
     np.testing.assert_array_equal(store.read("sharp/batch_2/0").image, right[..., ::-1])
     for n in (1, 2):
         np.testing.assert_array_equal(Store(tmp_path / "fixed").read(f"sharp/batch_{n}/0").image, right)
+
+
+def test_every_missing_batch_is_named(store, tmp_path, capsys):
+    write_batch(tmp_path, "flat/batch_1")
+    vtwm("gelsight", "download", "--source", tmp_path, "--out", tmp_path / "part")
+    printed = capsys.readouterr().out
+    assert [batch for batch in PRESSES if batch not in printed] == ["flat/batch_1"]
+    assert sparsh.shortfall(store) is None
+    for n in (1, 2):
+        (tmp_path / f"sharp/batch_{n}").mkdir(parents=True)
+    message = refusal(capsys, "gelsight", "download", "--source", tmp_path, "--out", tmp_path / "empty")
+    assert "in sharp/batch_1, sharp/batch_2" in message
 
 
 def test_splits_are_the_studys(store):

@@ -54,7 +54,9 @@ def download(parser: ArgumentParser, argv: list[str]) -> None:
     if (args.out / MANIFEST).exists():
         require_unused(args.out)  # before gigabytes are fetched
     print(sparsh.LICENCE, flush=True)
-    _describe(sparsh.convert(args.source or sparsh.download(), args.out, args.fix_colours))
+    _describe(store := sparsh.convert(args.source or sparsh.download(), args.out, args.fix_colours))
+    if shortfall := sparsh.shortfall(store):
+        print(shortfall)
 
 
 def import_(parser: ArgumentParser, argv: list[str]) -> None:

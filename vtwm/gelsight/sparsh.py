@@ -45,8 +45,15 @@ def download() -> Path:
         ) from None
     # Offline, the hub returns whatever it has cached, however incomplete.
     if missing := [batch for batch in BATCHES if not (Path(folder) / batch / LABELS).is_file()]:
-        raise InputError(f"the download lacks {missing[0]}/{LABELS}; repeat the command to continue")
+        raise InputError(f"the download lacks {', '.join(missing)}; repeat the command to continue")
     return Path(folder)
+
+
+def shortfall(store: Store) -> str | None:
+    """The batches that a store made from a local copy lacks, if any."""
+    if missing := [batch for batch in BATCHES if batch not in store.source["batches"]]:
+        return f"The source lacks {', '.join(missing)}, so the splits and results are not the study's."
+    return None
 
 
 def convert(source: Path, out: Path, fix_colours: bool = False) -> Store:
@@ -54,6 +61,8 @@ def convert(source: Path, out: Path, fix_colours: bool = False) -> Store:
     batches = [batch for batch in BATCHES if (source / batch).is_dir()]
     if not batches:
         raise InputError(f"{source} has none of Sparsh's folders, such as sphere/batch_1")
+    if unlabelled := [batch for batch in batches if not (source / batch / LABELS).is_file()]:
+        raise InputError(f"{source} lacks {LABELS} in {', '.join(unlabelled)}")
     rng = np.random.default_rng(SPLIT_SEED)
     splits: dict[str, list[str]] = {}
     with writing(out, {"importer": "sparsh", "batches": batches, "fix_colours": fix_colours}, [2]) as writer:
@@ -93,8 +102,9 @@ def _labels(path: Path) -> dict[int, tuple[np.ndarray, np.ndarray]]:
     for number, (frames, forces) in listed.items():
         if not len(forces) or not 0 <= len(frames) - len(forces) <= SPARE_INDEXES:
             raise InputError(f"{path}: trajectory {number} has {len(frames)} frames but {len(forces)} forces")
-        rest = resting[max(int(np.searchsorted(resting, frames[0])) - 1, 0)]
-        trajectories[number] = np.append(rest, frames[: len(forces)]), forces
+        # The batch's first, as in Sparsh's loader. `in_contact` is a threshold on force, so the frame just
+        # before a press is touched already.
+        trajectories[number] = np.append(resting[0], frames[: len(forces)]), forces
     return trajectories
 
 
