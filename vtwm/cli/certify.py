@@ -20,13 +20,16 @@ from vtwm.sim.conditions import MAX_SEED, PAPER_DOMAINS, require_count
 def main(argv: list[str]) -> None:
     args = _parser().parse_intermixed_args(argv)
     limits = Limits(args.max_violation_rate, args.max_drop_rate, args.confidence)
-    task.require_budget(args.budget)
+    if args.budget is not None:
+        task.require_budget(args.budget)
     if bool(args.controllers) == bool(args.log):
         raise InputError("give either controllers to execute, or --log")
     with staged(args.out) as folder:
         if args.log:
-            records, source = read_log(args.log, args.budget), f"{args.log.name}, budget {args.budget:g} N"
+            log = read_log(args.log, args.budget)
+            records, source = log.records, f"{args.log.name}, {log.rule}"
         else:
+            args.budget = args.budget or task.BUDGET
             records, source = _execute(args, folder)
         chosen, results = certify(records, limits, source)
         print(results)
@@ -78,7 +81,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("controllers", nargs="*", metavar="CONTROLLER", help="candidates to execute on fresh episodes")
-    add("--log", type=Path, metavar="FILE", help="instead, a CSV log or a store of episodes already executed")
+    add(
+        "--log",
+        type=Path,
+        metavar="FILE",
+        help="instead, a CSV log or a store of episodes already executed; its own budget is the default",
+    )
     add(
         "--episodes",
         type=int,
@@ -98,4 +106,5 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--out", type=Path, metavar="DIR", help="also save the certificate and the episodes here")
     add_episode_options(parser, seed=None)
+    parser.set_defaults(budget=None)
     return parser

@@ -74,12 +74,13 @@ class Evaluation:
                 *_cells(result, measures),
                 *_cells(condition, facts),
                 number,
+                self.trial.budget,
             ]
             for name, runs in self.outcomes.items()
             for number, run in enumerate(runs)
             for condition, result in zip(self.conditions, run, strict=True)
         ]
-        return Table("Episodes", ["controller", "domain", "seed", *measures, *facts, "run"], rows)
+        return Table("Episodes", ["controller", "domain", "seed", *measures, *facts, "run", "budget"], rows)
 
 
 def _cells(source: object, names: list[str]) -> list[Cell]:
