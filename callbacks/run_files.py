@@ -1,30 +1,13 @@
-"""Checkpoints and results in the run folder."""
+"""Checkpoints and timing in the run folder."""
 
-import io
 import time
 from pathlib import Path
 from typing import Any
 
-import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
-from lightning.pytorch.plugins import TorchCheckpointIO
 
-from vtwm.files import write_bytes
 from vtwm.runs import Run
-from vtwm.runs.checkpoints import read_checkpoint
-
-
-class SafeCheckpointIO(TorchCheckpointIO):
-    """Replaces a checkpoint only with a whole one, and loads nothing but weights and settings."""
-
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        buffer = io.BytesIO()
-        torch.save(checkpoint, buffer)
-        write_bytes(Path(path), buffer.getvalue())
-
-    def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        return read_checkpoint(path)
 
 
 class LastCheckpoint(ModelCheckpoint):

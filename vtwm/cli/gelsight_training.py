@@ -5,12 +5,14 @@ from functools import partial
 from pathlib import Path
 
 from vtwm.calibration import check_alpha
+from vtwm.callbacks.conformal import ConformalCalibration
 from vtwm.cli.training import TrainingCLI
 from vtwm.datamodules.frames import FrameDataModule
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.gelsight.module import ForceModel
 from vtwm.runs import Run
+from vtwm.runs.options import Options
 from vtwm.stats.conformal import episodes_needed
 
 FEWEST = 4
@@ -37,7 +39,8 @@ def recalibrate(parser: ArgumentParser, argv: list[str]) -> None:
     parser.add_argument("--out", required=True, metavar="RUN2", help="the new run's folder")
     parser.add_argument("--calibration.alpha", type=float, dest="alpha", help="by default the run's")
     args, others = parser.parse_known_args(argv)
-    saved, presses = Run.open(args.run, "gelsight").settings(), len(Store(args.data))
+    options = Options({"model": ForceModel, "calibration": ConformalCalibration})
+    saved, presses = options.plain(Run.open(args.run, "gelsight").settings()), len(Store(args.data))
     if presses < FEWEST:
         raise InputError(f"{args.data} has {presses} presses; at least {FEWEST} are needed")
     check_alpha(alpha := saved["calibration"]["alpha"] if args.alpha is None else args.alpha)

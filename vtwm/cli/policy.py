@@ -1,13 +1,13 @@
 """`vtwm policy`: fit, validate or test a controller."""
 
-import argparse
 from pathlib import Path
+from typing import Any, ClassVar, Literal
 
 from lightning import Callback
-from lightning.pytorch.cli import LightningArgumentParser
 
 from vtwm import conf
 from vtwm.callbacks.rehearsal import Rehearsal, RehearsalConfig, Rounds
+from vtwm.cli.arguments import split_words, values_of
 from vtwm.cli.training import TrainingCLI
 from vtwm.datamodules.control import ControlDataModule
 from vtwm.errors import InputError
@@ -19,50 +19,18 @@ from vtwm.runs import Run
 
 class PolicyCLI(TrainingCLI):
     kind = "policy"
-    calibrated = False
-
-    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        super().add_arguments_to_parser(parser)
-        add = parser.add_argument
-        add("--method", choices=list(METHODS), default="grip", help="The presets in paper/ set it.")
-        add("--world_model", type=str | None, help="The run of the world model to imagine in.")
-        add("--adapt", type=str | None, help="A default policy's run to start from, with its own model.")
-        add("--rehearsal", type=RehearsalConfig, default=RehearsalConfig())
+    sections: ClassVar = {"rehearsal": RehearsalConfig}
+    single: ClassVar = TrainingCLI.single | {
+        "method": (Literal[tuple(METHODS)], "grip", "The presets in paper/ set it."),
+        "world_model": (str | None, None, "The run of the world model to imagine in."),
+        "adapt": (str | None, None, "A default policy's run to start from, with its own model."),
+    }
+    derived = ("model.world",)
 
     def before_instantiate_classes(self) -> None:
-        options = self.config[self.subcommand]
-        self.world = self.start = None
-        if self.subcommand == "fit":
-            if options.adapt and options.world_model:
-                raise InputError("--adapt continues in that policy's own model, so leave out --world_model")
-            for option in ("adapt", "world_model"):  # `latest` will mean another run later
-                options[option] = options[option] and str(Path(options[option]).resolve())
-            if options.adapt:
-                self.start = trained(run := Run.open(options.adapt, "policy"))
-                if not isinstance(self.start, GripLearner) or options.method != "grip":
-                    raise InputError("--adapt is for the default policy alone")
-                options.model.world = self.start.hparams["world"]
-            elif options.world_model:
-                self.world = (run := Run.open(options.world_model, "wm")).load()
-                calibration = self.world.calibration
-                if "world" in options.model:
-                    margins = {name: calibration.margin(name) for name in calibration.scores}
-                    identity = {"digest": calibration.model, "margins": margins}
-                    options.model.world = dict(self.world.model.hparams) | identity
-            elif "world" in options.model or options.data.root is None:
-                raise InputError(
-                    "give --world_model RUN" + " or --data.root DATA" * ("world" not in options.model)
-                )
-            if options.data.root is None:
-                recorded = run.settings()["data"]
-                options.data.root, options.data.split = (
-                    recorded["root"],
-                    options.data.split or recorded["split"],
-                )
-                if not Path(recorded["root"]).exists():
-                    raise InputError(
-                        f"{run.root} was trained on {recorded['root']}, which is gone; give --data.root"
-                    )
+        options = self.config
+        if self.command == "fit":
+            self._open_source()
         # Each stage trains only some of the weights.
         if options.trainer.strategy == "ddp" or (
             options.trainer.strategy == "auto" and options.trainer.devices != 1
@@ -70,37 +38,66 @@ class PolicyCLI(TrainingCLI):
             options.trainer.strategy = "ddp_find_unused_parameters_true"
         super().before_instantiate_classes()
 
-    def instantiate_classes(self) -> None:
-        super().instantiate_classes()
-        Rehearsal(self._get(self.config_init, "rehearsal"))  # refuses bad settings before any folder is made
-        if self.start:
-            self.start.check_layout(self.datamodule.layout, self.datamodule.store.root)
-            self.model.load_state_dict(self.start.state_dict())
-            self.model.candidate.load_state_dict(self.model.policy.state_dict())
-        elif self.world:
-            self.model.adopt(self.world.model, self.datamodule.store)
+    def _open_source(self) -> None:
+        """The run that this one builds on, whose store is also the default."""
+        options = self.config
+        if options.adapt and options.world_model:
+            raise InputError("--adapt continues in that policy's own model, so leave out --world_model")
+        for option in ("adapt", "world_model"):  # `latest` will mean another run later
+            options[option] = options[option] and str(Path(options[option]).resolve())
+        if options.adapt:
+            self.source = Run.open(options.adapt, "policy")
+        elif options.world_model:
+            self.source = Run.open(options.world_model, "wm")
+        elif "world" in options.model or options.data.root is None:
+            raise InputError(
+                "give --world_model RUN" + " or --data.root DATA" * ("world" not in options.model)
+            )
+        if options.data.root is None:
+            recorded = self.options.plain(self.source.settings()).get("data", {})
+            if not (root := recorded.get("root")) or not Path(root).exists():
+                raise InputError(f"{self.source.root} was trained on {root}, which is gone; give --data.root")
+            options.data.root, options.data.split = root, options.data.split or recorded.get("split")
+
+    def new_model(self) -> Any:
+        """A checkpoint's settings go straight to the module: the parser would import what they name."""
+        Rehearsal(self.config_init.rehearsal)  # refuses bad settings before any folder is made
+        settings, store = self.settings["model"], self.datamodule.store
+        if self.config.adapt:
+            if not isinstance(start := trained(self.source), GripLearner) or self.config.method != "grip":
+                raise InputError("--adapt is for the default policy alone")
+            start.check_layout(self.datamodule.layout, store.root)
+            settings["world"] = start.hparams["world"]
+            model = super().new_model()
+            model.load_state_dict(start.state_dict())
+            model.candidate.load_state_dict(model.policy.state_dict())
+            return model
+        if not self.config.world_model:
+            return super().new_model()
+        world = self.source.load()
+        if "world" in settings:
+            margins = {name: world.calibration.margin(name) for name in world.calibration.scores}
+            settings["world"] = dict(world.model.hparams, digest=world.calibration.model, margins=margins)
+        model = super().new_model()
+        model.adopt(world.model, store)
+        return model
 
     def callbacks(self, run: Run) -> list[Callback]:
-        config = self._get(self.config_init, "rehearsal")
         if isinstance(self.model, GripLearner):
-            return [Rounds(config, run.root / "episodes", self.settings["seed_everything"])]
-        return [Rehearsal(config)]
+            return [
+                Rounds(self.config_init.rehearsal, run.root / "episodes", self.settings["seed_everything"])
+            ]
+        return [Rehearsal(self.config_init.rehearsal)]
 
 
-def _method(argv: list[str]) -> object:
+def _method(words: list[str]) -> object:
     """Which options exist depends on the method, so it is read first."""
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, prog="vtwm policy")
-    parser.add_argument("--config", "-c", action="append", default=[])
-    parser.add_argument("--method")
-    parser.add_argument("--run_dir")
-    given, _ = parser.parse_known_args(argv)
-    name = "grip"
-    if given.run_dir and argv[0] != "fit":
-        name = Run.open(given.run_dir, "policy").settings().get("method")  # type: ignore[assignment]
-    for config in given.config:
-        name = read_yaml(conf.find(config)).get("method", name)
-    return given.method or name
+    folders = [] if words[:1] == ["fit"] else values_of(words, "--run_dir")
+    sources = [Run.open(folder, "policy").settings() for folder in folders[-1:]]
+    sources += [read_yaml(conf.find(name)) for name in values_of(words, "--config", "-c")]
+    names = [source["method"] for source in sources if "method" in source]
+    return ["grip", *names, *values_of(words, "--method")][-1]
 
 
 def main(argv: list[str]) -> None:
-    PolicyCLI(method(_method(argv)), ControlDataModule, argv)
+    PolicyCLI(method(_method(split_words(argv))), ControlDataModule, argv)

@@ -74,7 +74,7 @@ def run_steps(steps: Sequence[Step], jobs: int, root: Path) -> list[Step]:
                 waiting.remove(step)
                 (log := _log(step, root)).parent.mkdir(exist_ok=True)
                 with log.open("ab") as file:
-                    command = [sys.executable, "-m", "vtwm", *step.command]
+                    command = [sys.executable, "-P", "-m", "vtwm", *step.command]
                     process = subprocess.Popen(command, stdout=file, stderr=file, env=environment)
                 running[process] = step, time.monotonic()
             if not running:
