@@ -169,6 +169,11 @@ def test_with_no_budget_given_the_logs_own_failures_count(text, violated, tmp_pa
     assert read_log(tmp_path / "log.csv").records["log"].violated.tolist() == violated
 
 
+def test_an_accent_is_one_letter_however_it_is_encoded(tmp_path):
+    (tmp_path / "log.csv").write_text("controller,dropped,violated\n\xe9,0,0\ne\u0301,1,0\n", "utf-8")
+    assert read_log(tmp_path / "log.csv").records["\xe9"].dropped.tolist() == [0, 1]
+
+
 def test_a_store_is_a_log(lift_store):
     records = read_log(lift_store, budget=0.1).records
     assert set(records) == {"feedback", "probe"} and all(each.violated.all() for each in records.values())

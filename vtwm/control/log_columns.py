@@ -1,6 +1,7 @@
 """What the columns of an episode table say: flags, peak forces and the budget."""
 
 import re
+import unicodedata
 
 import numpy as np
 
@@ -19,7 +20,8 @@ MAYBE_PEAK = re.compile(r"(?!.*(time|step|phase|limit|allowed|budget))(peak|(?=.
 
 
 def text(table: CsvTable, name: str, default: str = "") -> list[str]:
-    return table.text(name) if name in table else [default] * len(table.lines)
+    cells = table.text(name) if name in table else [default] * len(table.lines)
+    return [unicodedata.normalize("NFC", cell) for cell in cells]
 
 
 def named(table: CsvTable, pattern: re.Pattern[str]) -> list[str]:
