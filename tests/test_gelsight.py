@@ -23,6 +23,7 @@ from vtwm.episodes.presses import press
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.gelsight.additive import AdditiveNetwork
+from vtwm.gelsight.envelope import promise
 from vtwm.gelsight.module import ForceModel
 from vtwm.gelsight.paper import PaperNetwork
 from vtwm.runs import Run
@@ -127,6 +128,16 @@ def test_a_run_reports_four_envelopes_and_the_alignment_as_synthetic(run, capsys
     vtwm("gelsight", "test", "--run_dir", run, *QUIET)
     printed = capsys.readouterr().out
     assert printed.count("(synthetic data)") == 3 and f"{metrics['test_flat/force_mae']:.3f}" in printed
+
+
+def test_25_presses_give_finite_bounds_that_say_what_they_promise(tmp_path, capsys):
+    run = fit(blobs(tmp_path / "data", {"train": 25}), tmp_path / "run", *TINY)
+    estimator = load(run)
+    bounds = estimator.bounds(np.zeros(1))
+    assert np.isfinite([*bounds.upper, bounds.error]).all()
+    assert "at least 90%" in estimator.promise and "the 9 calibration presses" in estimator.promise
+    assert estimator.promise in capsys.readouterr().out
+    assert "promise nothing" in promise(0.1, 8) and "promise nothing" in promise(0.05, 9)
 
 
 def test_weaker_lights_barely_change_an_estimate(store, estimator):

@@ -159,6 +159,11 @@ def test_a_ball_on_a_thick_gel_follows_hertz():
     assert pressure.max() == pytest.approx(1.5 * load / (np.pi * contact**2), rel=0.05)
 
 
+def test_25_synthetic_spheres_leave_nine_to_calibrate(tmp_path):
+    splits = synthetic.generate(tmp_path / "data", spheres=25, others=0).splits
+    assert len(splits["calibration"]) == 9 and len({name for s in splits.values() for name in s}) == 25
+
+
 def test_synthetic_presses_repeat_stay_in_the_friction_cone_and_differ_in_light():
     first, again, other = (synthetic.make_press("sharp", number, seed=0) for number in (0, 0, 1))
     assert first.fingerprint() == again.fingerprint()

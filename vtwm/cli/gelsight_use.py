@@ -37,7 +37,7 @@ def predict(parser: ArgumentParser, argv: list[str]) -> None:
         results.figures["forces"].savefig(scratch)
         results.tables["forces"].save(args.out)
     print(f"Wrote {len(results.tables['forces'].rows)} frames to {args.out}, and a plot to {plot}.")
-    for note in filter(None, [*results.notes, estimator.calibration.shortfall()]):
+    for note in filter(None, [*results.notes, estimator.calibration.shortfall(), estimator.promise]):
         print(note)
 
 

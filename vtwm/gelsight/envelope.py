@@ -40,6 +40,17 @@ def upper_bounds(
     }
 
 
+def promise(alpha: float, presses: int) -> str:
+    """What bounds calibrated on this many `presses` guarantee."""
+    if presses < conformal.episodes_needed(alpha):
+        return "Infinite bounds promise nothing, and no frame is accepted."
+    return (
+        f"With probability at least {100 * (1 - alpha):g}%, the envelope holds at every frame of a new press "
+        f"drawn like the {presses} calibration presses; so, taken alone, does the error bound. "
+        "Nothing is promised for other objects or sensors."
+    )
+
+
 def within_limits(values: np.ndarray, force_limit: float) -> np.ndarray:
     """(N,) whether faces (N, faces) have Fn within the limit and, with three axes, g_0.8 at most 0."""
     return (values[:, 0] <= force_limit) & (values[:, 2:] <= 0).all(1)

@@ -39,6 +39,7 @@ class ForceEstimator:
         self.model, self.calibration = model, calibration
         self.axes = AXES[model.layout.width("force")]
         self.needs_rest = model.label != "paper"
+        self.promise = envelope.promise(calibration.alpha, calibration.episodes)
         self._margins = {name: calibration.margin(name) for name in calibration.scores}
         self._rest: np.ndarray | None = None
 

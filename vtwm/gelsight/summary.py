@@ -22,6 +22,7 @@ def summarise(
     source = " (synthetic data)" if data.store.source.get("synthetic") else ""
     _errors(results, tests, source)
     _envelopes(results, records["calibration"], tests, calibration.alpha, force_limit, source)
+    results.notes.append(envelope.promise(calibration.alpha, calibration.episodes))
     _alignment(results, records, source)
     results.figures["presses"] = figures.presses(tests, data.splits, calibration.margin("envelope"), source)
     results.figures["estimates"] = figures.scatter(tests, source)

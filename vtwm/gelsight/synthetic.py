@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
+from vtwm.datamodules.splits import ENOUGH_EPISODES, MIN_CALIBRATION
 from vtwm.episodes.presses import HEIGHT, WIDTH, cut_splits, press
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import Store, writing
@@ -117,4 +118,6 @@ def generate(
         for episode in threaded(lambda place: make_press(place[0], place[1], seed), missing):
             writer.add(episode)
         splits = cut_splits(names.pop("sphere"), np.random.default_rng(seed))
+        while spheres >= ENOUGH_EPISODES and len(splits["calibration"]) < MIN_CALIBRATION:
+            splits["calibration"].append(splits["train"].pop())
         return writer.finish(splits | {f"test_{shape}": members for shape, members in names.items()})
