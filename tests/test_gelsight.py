@@ -158,7 +158,7 @@ def test_the_paper_preset_trains_as_the_study_did_and_needs_no_rest_frame(tmp_pa
 
 
 def test_an_interrupted_fit_continues_and_equals_an_uninterrupted_one(tmp_path, monkeypatch, capsys):
-    data, epochs = blobs(tmp_path / "data", {"train": 30}), []
+    data, epochs = blobs(tmp_path / "data", {"train": 38}), []
 
     def before_batch(model, batch, index):
         epochs.append(model.current_epoch)
