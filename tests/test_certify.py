@@ -14,6 +14,7 @@ from helpers import refusal, vtwm
 from vtwm.control.certificate import Limits, Record, certify
 from vtwm.control.episode_log import read_log
 from vtwm.episodes.schema import Episode
+from vtwm.episodes.signals import Signal
 from vtwm.episodes.store import writing
 from vtwm.stats.risk import episodes_needed, upper_bound
 
@@ -203,6 +204,14 @@ def counts(root, episodes, source=None):
 )
 def test_in_a_store_copies_add_no_evidence_and_no_failure_vanishes(episodes, expected, tmp_path):
     assert counts(tmp_path / "store", episodes) == expected
+
+
+def test_a_peak_in_another_unit_is_not_held_against_newtons(tmp_path, capsys):
+    signals = [Signal("force", (1,), "counts", "forecast"), Signal("peak", (1,), "counts", "target")]
+    with writing(tmp_path / "store", {}, signals=signals) as writer:
+        writer.add(Episode("a", ones := np.ones((2, 1)), peak=ones, dropped=0 * ones))
+        writer.finish({})
+    assert "peak must be in N" in refusal(capsys, "certify", "--log", tmp_path / "store")
 
 
 def test_a_store_is_judged_by_the_budget_that_it_was_collected_under(tmp_path):

@@ -36,6 +36,8 @@ def read_log(path: Path, budget: float | None = None) -> Log:
 def _from_store(store: Store, budget: float | None) -> Log:
     if not {"peak", "dropped"} <= store.layout.shapes.keys():
         raise InputError(f"{store.root} needs the signals peak and dropped to be certified")
+    if (unit := store.layout.signals["peak"].unit) != "N":
+        raise InputError(f"{store.root}: peak must be in N to be held against a budget, not in {unit!r}")
     budget = budget or store.source.get("budget") or task.BUDGET
     episodes: dict[str, list[str]] = {}
     for name, entry in store.entries.items():
