@@ -10,6 +10,8 @@ import toy_grasps
 from helpers import vtwm
 
 os.environ["WANDB_MODE"] = "disabled"
+# Once imported, ONNX Runtime calls its makers from a thread now and then, which test_tracking.py would catch.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
 
