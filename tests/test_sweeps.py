@@ -43,6 +43,17 @@ def test_the_command_that_wandbs_agent_builds_parses(path, capsys):
         assert all(parsed[name] == value for name, value in trial.items() if name != "config")
 
 
+def test_an_agents_none_is_null(capsys):
+    trial = {"config": None, "trainer.gradient_clip_val": None, "data.split": {"group_by": None, "seed": 3}}
+    trial |= {"wandb.entity": None, "wandb.name": "None of these"}
+    flags = create_sweep_command_args({"args": {name: {"value": value} for name, value in trial.items()}})
+    for form in ("args", "args_no_equals"):
+        with pytest.raises(SystemExit):
+            vtwm("wm", "fit", "--data.root=lift", *flags[form], "--print_config")
+        parsed = flatten(yaml.safe_load(capsys.readouterr().out))
+        assert all(parsed[name] == value for name, value in flatten(trial).items() if name != "config")
+
+
 @pytest.mark.parametrize(
     "path", [p for p in SHIPPED if Sweep.read(p).command[0] == "wm"], ids=lambda p: p.stem
 )

@@ -1,5 +1,6 @@
 """What reaches W&B when nobody has logged in."""
 
+import json
 import os
 import socket
 from pathlib import Path
@@ -10,6 +11,7 @@ from wandb.sdk.lib.config_util import save_config_file_from_dict
 
 from helpers import refusal, vtwm
 from toy_grasps import fit_command, read
+from vtwm.runs.tracking import Tracking, tracked
 
 
 @pytest.fixture
@@ -60,7 +62,21 @@ def test_without_a_login_everything_is_logged_offline(logged_out, seen, blind_to
     assert {name: run["logged"][name] for name in metrics} == pytest.approx(metrics)
     (folder,) = (tmp_path / "run" / "wandb").glob("offline-run-*")
     assert b"test_id/force_mae" in next(folder.glob("*.wandb")).read_bytes()
-    assert len(list(folder.rglob("*.png"))) == 3
+    assert len(list(folder.rglob("*.png"))) == len(list((tmp_path / "run" / "figures").iterdir()))
+    # A copy of the run can sync only what the run folder holds.
+    (errors,) = folder.glob("files/media/table/tables/errors*")
+    assert json.loads(errors.read_text())["data"][0][0] == "test_id"
+    assert errors.name.encode() in next(folder.glob("*.wandb")).read_bytes()
+    assert not any(path.is_symlink() for path in folder.glob("files/**/*"))
+    assert not list(tmp_path.rglob("staging/*"))
+
+
+def test_long_names_fit_wandbs_limit_and_stay_apart(logged_out, seen, tmp_path):
+    for end in "aab":
+        with tracked(tmp_path, "wm", {}, Tracking(group="g" * 200 + end, name="n" * 129)):
+            pass
+    assert {len(run[fact]) for run in seen for fact in ("group", "name")} == {128}
+    assert seen[0]["group"] == seen[1]["group"] != seen[2]["group"]
 
 
 def test_an_agents_runs_join_its_sweep_and_share_a_group_over_seeds(

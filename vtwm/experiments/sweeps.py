@@ -123,7 +123,7 @@ def _dotted(parameters: dict[str, Any], path: Path, prefix: str = "") -> dict[st
 def arguments(trial: Trial) -> list[str]:
     """As W&B's agent spells `${args}`, but with presets first, so that the other values override them."""
     names = sorted(trial, key=lambda name: name != "config")
-    return [f"--{name}={'null' if trial[name] is None else trial[name]}" for name in names]
+    return [f"--{name}={trial[name]}" for name in names]
 
 
 def _values(name: str, parameter: dict[str, Any]) -> Any:

@@ -1,5 +1,6 @@
 """Weights & Biases: online where the user has logged in, and otherwise offline with no prompt."""
 
+import hashlib
 import io
 import os
 from collections.abc import Iterator, Mapping
@@ -14,6 +15,9 @@ from PIL import Image
 from vtwm.errors import InputError
 from vtwm.results import Results
 from vtwm.runs.settings import flatten
+
+MAX_NAME = 128
+"""Characters in a group's or a run's name, past which W&B's server refuses the run."""
 
 
 @dataclass
@@ -37,6 +41,13 @@ class Tracking:
     mode: Literal["online", "offline", "disabled"] | None = None
 
 
+def _shortened(name: str | None) -> str | None:
+    """Names that differ stay different."""
+    if name is None or len(name) <= MAX_NAME:
+        return name
+    return f"{name[: MAX_NAME - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
 @contextmanager
 def tracked(folder: Path, job: str, config: Mapping[str, Any], tracking: Tracking) -> Iterator[wandb.Run]:
     """A W&B run whose files go under `folder`/wandb."""
@@ -50,8 +61,8 @@ def tracked(folder: Path, job: str, config: Mapping[str, Any], tracking: Trackin
             dir=folder,
             project=tracking.project or os.environ.get("WANDB_PROJECT", "vtwm"),
             entity=tracking.entity,
-            group=tracking.group,
-            name=tracking.name,
+            group=_shortened(tracking.group),
+            name=_shortened(tracking.name),
             tags=tracking.tags or None,
             job_type=job,
             config=flatten(config),
@@ -77,6 +88,11 @@ def log_results(run: wandb.Run, results: Results) -> None:
         )
         for name, table in results.tables.items()
     }
+    if run.offline:
+        # A table that is not yet a file of the run becomes an artifact, which waits outside the run folder
+        # under an absolute path, where a copy of the run could not sync it from.
+        for key, table in tables.items():
+            table.bind_to_run(run, key, run.step)
     figures = {
         f"figures/{name}": wandb.Image(Image.open(io.BytesIO(results.png(name)))) for name in results.figures
     }
