@@ -145,6 +145,24 @@ def test_two_runs_started_together_get_a_folder_each(toy_store, toy_run, tmp_pat
     assert Path("runs", "wm", "latest").resolve() in (first.resolve(), second.resolve())
 
 
+def test_without_the_right_to_link_latest_is_a_copy(blind_toy_store, tmp_path, monkeypatch, capsys):
+    def denied(*_, **__):
+        raise PermissionError(1, "Operation not permitted")
+
+    def fit_seed(seed, *options):
+        vtwm(*fit_command(blind_toy_store, "--trainer.max_epochs=1", f"--seed_everything={seed}", *options))
+        return load(capsys.readouterr().out.split("Run: ")[-1].strip()).calibration.model
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("os.symlink", denied)
+    latest = Path("runs", "wm", "latest")
+    for seed in (0, 1):
+        assert fit_seed(seed) == load(latest).calibration.model
+    last = latest / "checkpoints" / "last.ckpt"
+    further = fit_seed(1, "--run_dir", latest, "--ckpt_path", last, "--trainer.max_epochs=2")
+    assert fit_seed(2) != further == load(latest).calibration.model
+
+
 def test_a_folder_that_is_in_use_is_refused(toy_store, tmp_path, capsys):
     with exclusive(tmp_path):
         assert "another process is writing" in refusal(capsys, *fit_command(toy_store, "--run_dir", tmp_path))

@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -10,14 +11,17 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from filelock import FileLock
 
 from vtwm.errors import InputError
 from vtwm.files import PARTIAL, atomic, read_json, write_bytes, write_json
-from vtwm.folders import LOCK, exclusive, staged
+from vtwm.folders import LOCK, exclusive, require_unused, staged
 from vtwm.runs.folder import Run
 from vtwm.runs.settings import essential
 
 RUNS = Path("runs")
+STAND_IN = ".stands-in-for-a-link"
+"""Marks a `latest` that is a mere copy of a run, and so may be replaced."""
 
 
 def _new_name() -> str:
@@ -74,14 +78,36 @@ def _discard(run: Run) -> None:
         run.root.rmdir()
 
 
-def _keep_copy(run: Run) -> Run:
-    """Training a finished run further replaces its results, so they first become a run of their own."""
-    with staged(copy := run.root / "earlier" / _new_name()) as folder:
+def _copy(run: Run, to: Path) -> None:
+    """The model and its results, without the bulk."""
+    with staged(to) as folder:
         left_out = shutil.ignore_patterns("earlier", "wandb", "episodes", ".*")
         try:
             shutil.copytree(run.root, folder, ignore=left_out, dirs_exist_ok=True)
         except shutil.Error as error:  # a list of every file that failed
             raise OSError(error.args[0][0][2]) from None
+
+
+def _make_latest(run: Run) -> None:
+    """A link or, without the right to make one, a copy."""
+    latest = run.root.with_name("latest")
+    with FileLock(RUNS / f"{LOCK}-latest"):
+        if (latest / STAND_IN).exists():
+            shutil.rmtree(latest)
+        try:
+            with atomic(latest) as link:
+                link.symlink_to(run.root.name, target_is_directory=True)
+        except OSError:
+            if latest.is_symlink():
+                latest.unlink()
+            require_unused(latest)
+            write_bytes(latest / STAND_IN, b"")
+            _copy(run, latest)
+
+
+def _keep_copy(run: Run) -> Run:
+    """Training a finished run further replaces its results, so they first become a run of their own."""
+    _copy(run, copy := run.root / "earlier" / _new_name())
     return Run(copy)
 
 
@@ -100,6 +126,7 @@ def claim(kind: str, config: dict[str, Any], splits: dict[str, Any]) -> Iterator
         run = _choose(kind, config, splits, locks)
         new = not run.marker.exists()
         earlier = _keep_copy(run) if run.finished else None
+        (run.root / STAND_IN).unlink(missing_ok=True)  # trained further, a copy is a run of its own
         for leftover in list(run.root.rglob(f"{PARTIAL}*")):
             leftover.unlink()
         try:
@@ -117,5 +144,7 @@ def claim(kind: str, config: dict[str, Any], splits: dict[str, Any]) -> Iterator
         run.mark(kind, finished=True)
     # A sweep's trials include deliberately poor models, which must not become the latest.
     if config["run_dir"] is None and "WANDB_SWEEP_ID" not in os.environ:
-        with atomic(RUNS / kind / "latest") as link:
-            link.symlink_to(run.root.name, target_is_directory=True)
+        try:
+            _make_latest(run)
+        except (InputError, OSError) as error:  # the run itself is whole
+            print(f"{RUNS / kind / 'latest'} is not this run: {error}", file=sys.stderr)
