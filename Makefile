@@ -4,16 +4,31 @@ PYTHON ?= python3
 BIN := .venv/bin
 VTWM := $(BIN)/vtwm
 PIP := $(BIN)/python -m pip --disable-pip-version-check
+# PyTorch's build. On Linux the default one brings gigabytes of CUDA, so it is for machines with a GPU.
+# On a cluster's login node, choose it yourself: make TORCH=default
+TORCH ?= $(shell test "$$(uname)" = Linux && ! nvidia-smi -L >/dev/null 2>&1 && echo cpu || echo default)
+TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
+TORCH_ALONE := $(PIP) install --quiet --no-deps --constraint constraints.txt torch
 
 .DEFAULT_GOAL := install
-.PHONY: install test lint train-wm train-policy train-gelsight study bench
+.PHONY: install torch test lint train-wm train-policy train-gelsight study bench
 
 install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
+	$(MAKE) --no-print-directory torch
 	$(PIP) install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+# First what is installed or on disk, then the CPU index. Failing both, the default build comes with the rest.
+torch:
+ifeq ($(TORCH),cpu)
+	@echo "Taking PyTorch's CPU build. For a GPU, remove .venv and run: make TORCH=default"
+	@$(TORCH_ALONE) --no-index 2>/dev/null \
+		|| $(TORCH_ALONE) --index-url $(TORCH_CPU_INDEX) --retries 1 --timeout 15 2>/dev/null \
+		|| echo "The CPU build is out of reach; taking the default one."
+endif
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
