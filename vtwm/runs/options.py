@@ -32,9 +32,9 @@ class Options:
         for name, hint in options.items():
             self._add(name, hint)
 
-    def _add_arguments(self, section: str, cls: type) -> None:
+    def _add_arguments(self, section: str, cls: Any) -> None:
         for base in reversed(cls.__mro__):  # a subclass passes its `**kwargs` on
-            for name, hint in get_type_hints(base.__init__).items():  # type: ignore[misc]
+            for name, hint in get_type_hints(base.__init__).items():
                 if name not in ("return", "kwargs"):
                     self._add(f"{section}.{name}", hint)
 

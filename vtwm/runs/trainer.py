@@ -72,23 +72,24 @@ def build_trainer(
     callbacks = [*_listed(given["callbacks"]), *callbacks]
     if given["enable_progress_bar"] is not False and not given["callbacks"]:
         callbacks.append(TQDMProgressBar(refresh_rate=10 if sys.stdout.isatty() else 100))
-    plugins = [SafeCheckpointIO(), *_listed(given["plugins"])]
-    options = given | {
+    options: dict[str, Any] = given | {
         "callbacks": callbacks,
         "logger": (list(loggers) or False) if given["logger"] in (None, True) else given["logger"],
         "enable_checkpointing": bool(loggers),
         "default_root_dir": run.best.parent,  # where no `hpc_ckpt_*` lies
-        "limit_test_batches": None,  # a bound from parts of episodes would not hold for whole ones
+        "plugins": [SafeCheckpointIO(), *_listed(given["plugins"])],
         "use_distributed_sampler": False,
     }
     first = is_first_process()
     try:
-        trainer = Trainer(**options | {"plugins": plugins})
+        trainer = Trainer(**options)
         # Lightning leaves it to SLURM to start the processes, even in a job with one task.
         if os.environ.get("SLURM_NTASKS") == "1" and trainer.world_size < trainer.num_devices:
-            trainer = Trainer(**options | {"plugins": [*plugins, LightningEnvironment()]})
+            options["plugins"].append(LightningEnvironment())
+            trainer = Trainer(**options)
     except Exception as error:
         raise InputError(f"trainer: {error}") from None
+    trainer.limit_test_batches = 1.0  # a bound from parts of episodes would not hold for whole ones
     wanted = trainer.num_devices * trainer.num_nodes
     if trainer.world_size != wanted or (wanted == 1 and not first):
         raise InputError(
