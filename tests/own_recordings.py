@@ -137,6 +137,7 @@ def write_lerobot(root, version, lengths=(9, 12, 10), camera="video", change=Non
         if packed:
             listing[-1] |= {f"{part}/{n}": i for part in ("data", f"videos/{key}") for n, i in places.items()}
             listing[-1][f"videos/{key}/from_timestamp"] = before / 10
+            listing[-1][f"videos/{key}/to_timestamp"] = (before + length) / 10
     for path, parts in tables.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         pq.write_table(pa.concat_tables(parts), path)

@@ -1,4 +1,7 @@
+import json
+
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from own_recordings import documented, frame_numbers, imported, refused, write_lerobot, write_video
@@ -80,7 +83,7 @@ def test_unix_time_in_float32_is_refused_until_the_map_says_what_to_do(tmp_path,
         ("data/*/*", lambda path: path.unlink(), "No such file"),
         ("data/*/*", lambda path: path.write_bytes(path.read_bytes()[:900]), "parquet cannot be read"),
         ("videos/*/*/*", lambda path: path.unlink(), "mp4 does not exist"),
-        ("videos/*/*/*", lambda path: write_video(path, 4, 10), "has 4 frames"),
+        ("videos/*/*/*", lambda path: write_video(path, 4, 10), "has no frame in"),
         ("meta/info.json", lambda path: path.write_text("{}"), "lacks 'codebase_version'"),
     ],
 )
@@ -104,3 +107,59 @@ def test_damage_is_named_and_leaves_nothing(tmp_path, capsys, version, pattern, 
 def test_inconsistent_contents_are_refused(tmp_path, capsys, options, message):
     source = write_lerobot(tmp_path / "set", "v3.0", [3], "none", **options)
     assert message in refused(capsys, source, "force: action")
+
+
+def rewrite_rows(source, change):
+    (path,) = source.glob("data/*/*")
+    pq.write_table(table := change(pq.read_table(path)), path)
+    (source / "meta/episodes.jsonl").write_text(json.dumps({"episode_index": 0, "length": len(table)}))
+
+
+@pytest.mark.parametrize("kept", [[3, 4, 5, 6], [0, 1, 2, 5, 6, 7, 8]], ids=["trimmed", "dropped"])
+@pytest.mark.parametrize("counted", [True, False])
+def test_rows_go_with_the_frames_at_their_timestamps(tmp_path, kept, counted):
+    source = write_lerobot(tmp_path / "set", "v2.0", [9])
+    rewrite_rows(source, lambda table: table.take(kept).drop_columns([] if counted else ["frame_index"]))
+    episode = imported(source, "force: a\nimage: observation.images.front").read("episode_000000")
+    assert frame_numbers(episode.image) == episode.force[:, 0].tolist()
+    assert sorted(set(frame_numbers(episode.image))) == kept
+
+
+def test_a_faster_video_gives_every_third_frame(tmp_path):
+    source = write_lerobot(tmp_path / "set", "v2.1", [6])
+    write_video(next(source.glob("videos/*/*/*")), 18, 30)
+    assert frame_numbers(imported(source, MAP).read("episode_000000").image) == [0, 3, 6, 9, 12, 15]
+
+
+@pytest.mark.parametrize("clock", [lambda t: t + 0.3, lambda t: t * 0.87], ids=["late", "drifting"])
+def test_a_clock_that_is_not_the_videos_never_gives_other_frames(tmp_path, capsys, clock):
+    source = write_lerobot(tmp_path / "set", "v3.0", change=lambda _, x: {"timestamp": clock(x["timestamp"])})
+    assert "episode_000000: signal image" in refused(capsys, source, MAP)
+    episode = imported(source, MAP + "time: frame_index").read("episode_000001")
+    assert frame_numbers(episode.image) == list(range(9, 21))
+
+
+@pytest.mark.parametrize(
+    ("splits", "sizes"), [({"train": "0:1"}, {}), ({"train": "0:1", "test": "1:2"}, {"train": 2, "test": 1})]
+)
+def test_a_stale_train_span_leaves_no_episode_unused(tmp_path, splits, sizes):
+    store = imported(write_lerobot(tmp_path / "set", "v2.0", camera="none", splits=splits), "force: a")
+    assert {split: len(names) for split, names in store.splits.items()} == sizes
+
+
+@pytest.mark.parametrize(
+    ("axes", "force", "latest", "peak"),
+    [
+        (["sample", "pad"], "{keys: 'observation.tactile[2:4]', normals: [0, 1]}", [1, 4], [9, 4]),
+        (["sample", "pad"], "{keys: observation.tactile, normals: [2, 3]}", [9, 2, 1, 4], [9, 4]),
+        (["sample", "pad"], "observation.tactile", [1, 4], [85**0.5]),
+        (["pad", "samples"], "{keys: 'observation.tactile[1, 3]', normals: [0, 1]}", [2, 4], [9, 4]),
+        (None, "{keys: observation.tactile, samples: 2, normals: [0, 1]}", [1, 4], [9, 4]),
+    ],
+)
+def test_the_peak_is_of_every_sample_in_a_frame(tmp_path, axes, force, latest, peak):
+    window = {"observation.tactile": [[[9.0, 2.0], [1.0, 4.0]]] * 3}
+    features = {"observation.tactile": {"dtype": "float32", "shape": [2, 2], "names": axes}}
+    source = write_lerobot(tmp_path / "set", "v2.1", [3], "none", lambda *_: window, features=features)
+    episode = imported(source, f"force: {force}").read("episode_000000")
+    assert episode.force[1].tolist() == latest and episode.peak[1] == pytest.approx(peak)

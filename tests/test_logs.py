@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from helpers import vtwm
+from helpers import SHARED, needs_shared, vtwm
 from own_recordings import frame_numbers, imported, refused, write_csv, write_video
 from vtwm.control.episode_log import read_log
 
@@ -223,3 +223,148 @@ def test_nothing_within_the_tare_counts(logs):
     store = imported(logs, "rate_hz: 10\nforce: {keys: fz, tare: 0.2}\ndropped: fell")
     (record,) = read_log(store.root, budget=8).records.values()
     assert not record.violated.any() and not record.dropped.any()
+
+
+def write_ati(logs, counts, forces):
+    opening = f"RDT Sample Rate: 10\nForce Units: N\nCounts per Unit Force: {counts}\nRDT Sequence,Fx,Fz\n"
+    (logs / "a.csv").write_text(opening + "".join(f"{n},0,{force}\n" for n, force in enumerate(forces)))
+
+
+@pytest.mark.parametrize("forces", [[0.0, 1.0, 2.5], [0, 10**7, 25 * 10**6], [0.0, 1e7, 2.5e7]])
+def test_an_ati_log_is_divided_only_where_its_rows_are_counts(logs, forces):
+    write_ati(logs, "1.0E7", forces)
+    assert imported(logs, FORCE).read("a").force[:, 0].tolist() == [0, 1, 2.5]
+
+
+@pytest.mark.parametrize("forces", [[0, 1, 2], [0.5, 1e6, 2e6]])
+def test_ati_rows_that_could_be_either_are_refused(logs, capsys, forces):
+    write_ati(logs, "1000000.0", forces)
+    assert "counts or converted already" in refused(capsys, logs, FORCE)
+
+
+@pytest.mark.parametrize(
+    ("above", "newtons"),
+    [
+        ("Units: mN", 0.1),
+        ("Unit,kgf", 980.665),
+        ("# force in millinewtons", 0.1),
+        ("# All values are in kN.", 100_000),
+        ("Rig 2, load (mN), by Ana", 0.1),
+        ("Rate: 100 Hz, Units: mN, Operator: N", 0.1),
+        ("Time unit: s\nforce_unit = MN", 0.1),
+        ("Units: time=s, force=mN", 0.1),
+        ("# units: s, mN, kN", 0.1),
+        ("s,mN,kN", 0.1),
+        ("other: kN\npad: mN", 0.1),
+        ("Torque Units: Nm\nother unit: kN", 100),
+        ("Range (kN): 5\nCapacity: 2 kN\nObject mass in g\nRecorded in March", 100),
+    ],
+)
+def test_a_unit_counts_wherever_it_stands_above_the_header(logs, above, newtons):
+    (logs / "a.csv").write_text(f"{above}\nt,pad,other\n0,0,0\n0.1,100,1\n0.2,200,2\n")
+    assert imported(logs, "rate_hz: 10\nforce: pad").read("a").force[1, 0] == pytest.approx(newtons)
+
+
+@pytest.mark.parametrize(
+    ("above", "message"),
+    [
+        ("Units: counts", "is in 'counts'"),
+        ("Force units: bananas", "is in 'bananas'"),
+        ("Force in N\nForce units: mN", "the units N and mN"),
+        ("Force in mN", "fz in mN where episode a has fz"),
+    ],
+)
+def test_a_doubtful_unit_above_the_header_is_refused(logs, capsys, above, message):
+    (logs / "b.csv").write_text(f"{above}\nt,fz\n0,0\n0.1,100\n0.2,200\n")
+    assert message in refused(capsys, logs, FORCE)
+
+
+@pytest.mark.parametrize("times", [7000 + MS, MS / 2, MS * 12.5])
+def test_a_clock_that_may_be_in_milliseconds_is_asked_about(logs, capsys, times):
+    write_csv(logs / "a.csv", {"Time": times, "fz": times - times[0]})
+    assert "is it in s, ms or us?" in refused(capsys, logs, "rate_hz: 0.05\nforce: fz")
+    (logs / "a.csv").write_text("Time in ms\n" + (logs / "a.csv").read_text())
+    assert imported(logs, FORCE).read("a").force[:3, 0].tolist() == [0, 100, 200]
+
+
+def test_a_whole_table_is_without_its_clocks_and_counters(logs):
+    write_csv(logs / "a.csv", {"": MS, "time": MS / 1000, "seq": MS, "pad": 2 * MS})
+    assert imported(logs, "rate_hz: 10\nforce: log").read("a").force[1].tolist() == [200]
+
+
+def test_a_key_that_is_a_table_and_anothers_column_is_refused(tmp_path, capsys):
+    write_csv(tmp_path / "logs/a/force.csv", {"t": MS / 1000, "fz": MS})
+    write_csv(tmp_path / "logs/a/robot.csv", {"t": MS / 1000, "force": MS})
+    assert "could be robot[1] or force[:]" in refused(capsys, tmp_path / "logs", "rate_hz: 10\nforce: force")
+
+
+@pytest.mark.parametrize("separator", [",", " \t", "   "])
+def test_a_table_with_no_header_takes_the_maps_columns(logs, capsys, separator):
+    (logs / "b.dat").write_text(
+        "# FT300\n" + "".join(f" {n / 1000}{separator}{n}{separator}7 \n" for n in MS)
+    )
+    files = FORCE + "files: {log: {path: '*.dat', columns: [%s]}}"
+    assert "has 3 values a row, but the map's `columns` names 2" in refused(capsys, logs, files % "time, fz")
+    assert imported(logs, files % "time, fz, fx").read("b").force[:, 0].tolist() == list(range(0, 1001, 100))
+
+
+def test_every_bad_log_is_named_at_once_and_can_be_left_out(logs, capsys):
+    (logs / "0_empty.csv").write_text("t,fz\n")
+    (logs / "summary.csv").write_text("file,most\na,4\n")
+    write_csv(logs / "gap.csv", {"t": MS / 1000 + (MS > 500), "fz": MS})
+    (logs / "episodes.csv").write_text("episode,object\na,mug\ngap,egg\n")
+    mapping = FORCE + "tags: episodes.csv\n"
+    message = refused(capsys, logs, mapping)
+    assert all(part in message for part in ("3 episodes", "no rows", "has a gap", "summary"))
+    assert list(imported(logs, mapping + "exclude: [0_empty, GAP.csv, 'summary*']").entries) == ["a"]
+
+
+def test_each_episode_may_have_a_table_of_its_rate_and_tags(tmp_path):
+    for name, rate in {"box": 30, "cup": 45}.items():
+        write_csv(tmp_path / f"logs/{name}/pad.csv", {"fz": np.arange(rate + 1)})
+        write_csv(tmp_path / f"logs/{name}/info.csv", {"Object": [name], "frequency_hz": [rate]})
+    files = "files: {pad: {path: '*/pad.csv', rate_hz: '*/info.csv'}}\ntags: '*/info.csv'"
+    episode = imported(tmp_path / "logs", FORCE + files).read("cup")
+    assert (episode.force[::2, 0].tolist(), episode.tags["object"]) == (list(range(0, 46, 9)), "cup")
+
+
+def test_a_table_may_take_its_times_from_another(tmp_path, capsys):
+    write_csv(tmp_path / "logs/a/arm.csv", {"t": [5, 5.02, 5.1, 5.13, 5.2]})
+    write_csv(tmp_path / "logs/a/pad.csv", {"fz": range(4)})
+    mapping = FORCE + "files: {arm: '*/arm.csv', pad: {path: '*/pad.csv', time: '*/arm.csv'}}"
+    assert "4 rows for 5 times" in refused(capsys, tmp_path / "logs", mapping)
+    write_csv(tmp_path / "logs/a/pad.csv", {"fz": range(5)})
+    assert imported(tmp_path / "logs", mapping).read("a").force[:, 0].tolist() == [0, 2, 4]
+
+
+def test_with_a_message_a_row_each_column_has_the_rows_that_fill_it(logs):
+    even = MS % 2 == 0
+    write_csv(
+        logs / "a.csv",
+        {"t": MS / 1000, "fz": np.where(even, MS.astype(str), ""), "x": np.where(even, "", MS.astype(str))},
+    )
+    episode = imported(logs, FORCE + "proprio: x").read("a")
+    assert (episode.force[:2, 0].tolist(), episode.proprio[:2, 0].tolist()) == ([0, 100], [1, 101])
+
+
+@pytest.mark.parametrize(
+    ("column", "files"), [("trial", ""), ("k", "files: {log: {path: '*.csv', episodes: k}}")]
+)
+def test_trials_in_one_table_are_episodes(logs, column, files):
+    write_csv(logs / "a.csv", {column: MS // 501, "t": MS % 501 / 1000, "fz": MS})
+    store = imported(logs, FORCE + files)
+    assert {name: store.read(name).force[1, 0] for name in store.entries} == {"a/0": 100, "a/1": 601}
+
+
+def test_taxels_are_summed_to_fingers_before_the_peak_is_taken(logs):
+    write_csv(logs / "a.csv", {"t": MS / 1000, "a": MS == 50, "b": MS == 60, "c": MS, "d": MS})
+    episode = imported(logs, "rate_hz: 10\nforce: {keys: log, sum: 2, normals: [0, 1]}").read("a")
+    assert (episode.force[1].tolist(), episode.peak[1].tolist()) == ([0, 200], [1, 200])
+
+
+@needs_shared
+@pytest.mark.parametrize("folder", ["ati-in-newtons", "no-header", "space-separated", "ros-zero-stamp"])
+def test_the_shared_logs_give_their_right_result(tmp_path, folder):
+    (tmp_path / "logs").symlink_to(SHARED / "imports" / folder / "logs")
+    store = imported(tmp_path / "logs", (SHARED / "imports" / folder / "map.yaml").read_text())
+    np.testing.assert_allclose(store.read("pinch_1").force[:, 0], np.arange(9) / 2)

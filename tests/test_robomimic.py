@@ -1,3 +1,5 @@
+import json
+
 import h5py
 import numpy as np
 import pytest
@@ -33,6 +35,31 @@ def test_the_manuals_map_reads_other_key_names(tmp_path):
     np.testing.assert_allclose(episode.force[0], [0.980665, 1.001 * 0.980665], rtol=1e-6)
     np.testing.assert_allclose(episode.height[:, 0], np.arange(7) / 1000, rtol=1e-6)
     assert store.splits == {"test": ["demo_1"]}
+
+
+def test_a_key_that_fits_two_arrays_is_the_layouts_own_or_is_refused(tmp_path, capsys):
+    source = write_robomimic(tmp_path / "demo.hdf5", [3], next_obs=False, force="touch", width=1)
+    with h5py.File(source, "r+") as file:
+        file["data/demo_0/obs/actions"] = file["data/demo_0/touch"] = np.full((3, 1), 7)
+    assert "'touch' could be /touch or obs/touch" in refused(capsys, source, "force: touch")
+    episode = imported(source, "force: obs/touch\naction: actions\nproprio: obs/actions").read("demo_0")
+    assert [episode[name][1, 0] for name in ("force", "action", "proprio")] == [1, -1, 7]
+
+
+@pytest.mark.parametrize(
+    ("name", "mapping", "task"),
+    [("Lift", None, "lift"), ("Stack", None, None), ("Lift", "", "lift"), ("Stack", "task: lift", "lift")],
+)
+def test_a_store_is_the_lifts_only_where_the_file_or_the_map_says_so(tmp_path, name, mapping, task):
+    widths = {"finger_force": 6, "robot0_eef_pos": 3, "robot0_eef_quat": 4, "robot0_gripper_qpos": 2}
+    with h5py.File(tmp_path / "demo.hdf5", "w") as file:
+        file["data/demo_0/actions"] = np.ones((3, 7))
+        file["data"].attrs["env_args"] = json.dumps({"env_name": name, "env_kwargs": {"robots": "Panda"}})
+        for key, width in widths.items():
+            file[f"data/demo_0/obs/{key}"] = np.ones((3, width))
+    keys = f"force: {{keys: finger_force, normals: [0, 3]}}\naction: actions\nproprio: {list(widths)[1:]}\n"
+    layout = imported(tmp_path / "demo.hdf5", None if mapping is None else keys + mapping).layout
+    assert layout.task == task and bool(layout.symmetries.mirror) == bool(task)
 
 
 def replace(file, key, values):
@@ -93,7 +120,11 @@ def test_the_shared_camera_recording_needs_no_map(tmp_path):
             np.testing.assert_array_equal(getattr(episode, signal)[:-1], file[f"data/demo_3/obs/{key}"])
             np.testing.assert_array_equal(getattr(episode, signal)[1:], file[f"data/demo_3/next_obs/{key}"])
         np.testing.assert_array_equal(episode.action, file["data/demo_3/actions"])
-    assert episode.proprio.shape == (151, 9) and "friction" in episode.tags
+    assert (
+        episode.proprio.shape == (151, 9)
+        and "friction" in episode.tags
+        and Store(tmp_path).layout.task == "lift"
+    )
 
 
 @needs_shared

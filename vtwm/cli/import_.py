@@ -15,6 +15,7 @@ from vtwm.importers.importing import import_source
 from vtwm.importers.mapping import Map, read_map
 from vtwm.importers.recording import Source, listed
 from vtwm.importers.robomimic import Robomimic
+from vtwm.importers.tables import TABLE_SUFFIXES
 
 
 def main(argv: list[str]) -> None:
@@ -34,8 +35,8 @@ def main(argv: list[str]) -> None:
     args = parser.parse_args(argv)
     mapping = read_map(args.map) if args.map else None
     source = open_source(args.source, mapping or Map())
-    if mapping is None and isinstance(source, Robomimic):
-        mapping = source.usual_map()
+    if isinstance(source, Robomimic):
+        mapping = source.with_task(mapping) if mapping else source.usual_map()
     if mapping is None:
         _draft(source, args.out)
     with progress_bar("importing") as progress:
@@ -44,6 +45,10 @@ def main(argv: list[str]) -> None:
     print(f"Imported {len(store)} episodes to {store.root}. Splits: {splits or 'none; `fit` draws them'}.")
     if isinstance(source, logs.Logs) and source.unused:
         print(f"- left out: files that fit no pattern: {listed(source.unused, 4)}")
+    if mapping.exclude:
+        excluded = [name for name in source.names if name not in store.entries]
+        excluded += source.excluded if isinstance(source, logs.Logs) else []
+        print(f"- left out by `exclude`: {listed(excluded, 4) or 'nothing'}")
     for flag in left_out(store):
         print(f"- {flag}")
     print(f"Check them with: vtwm inspect {shlex.quote(str(store.root))}")
@@ -53,7 +58,7 @@ def open_source(path: Path, mapping: Map) -> Source:
     if not path.exists():
         raise InputError(f"{path} does not exist")
     is_lerobot = (path / lerobot.INFO).is_file()
-    is_logs = not is_lerobot and (path.is_dir() or path.suffix.lower() in logs.TABLE_SUFFIXES)
+    is_logs = not is_lerobot and (path.is_dir() or path.suffix.lower() in TABLE_SUFFIXES)
     if mapping.files and not is_logs:
         raise InputError(f"the map's `files` is for CSV logs, and {path} is none")
     if mapping.time != Map.time and not is_lerobot:

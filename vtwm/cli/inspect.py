@@ -14,17 +14,17 @@ from vtwm.files import atomic
 from vtwm.folders import require_unused
 from vtwm.importers.health import Health, channel_names, examine
 from vtwm.importers.recording import listed
-from vtwm.report.episode_figure import episode_figure
+from vtwm.report.signals_figure import signals_figure
 from vtwm.results import Cell, Table
 
-MAX_CHANNELS = 24
+MAX_CHANNELS = 12
 
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="vtwm inspect", description="Check a store and plot an episode.")
     add = parser.add_argument
     add("data", type=Path, metavar="DATA", help="an episode store")
-    add("--episode", metavar="NAME", help="the episode to plot (default: the one with the largest force)")
+    add("--episode", metavar="NAME", help="the episode to plot (default: the one with the strongest touch)")
     add("--plot", type=Path, metavar="FILE.png", help="a new file for the plot (default: in DATA/plots)")
     args = parser.parse_args(argv)
     store = Store(args.data)
@@ -39,7 +39,7 @@ def main(argv: list[str]) -> None:
 
     health = examine(store)
     flags = health.flags + _split_flags(store)
-    tables = [_splits(store), _ranges(store, health), _clocks(health)]
+    tables = [_splits(store), _signals(store), _ranges(store, health), _clocks(health)]
     print(_headline(store), *(table for table in tables if table.rows), sep="\n\n")
     print("\nFlags", *(f"- {flag}" for flag in flags or ["none"]), sep="\n", flush=True)
 
@@ -47,25 +47,34 @@ def main(argv: list[str]) -> None:
     path = args.plot or store.root / "plots" / (re.sub(r"[^\w-]", "_", name) + ".png")
     channels = {signal: channel_names(store, signal) for signal in health.ranges}
     with atomic(path) as scratch:
-        episode_figure(store.read(name), channels, store.layout.rate_hz).savefig(scratch, dpi=110)
+        signals_figure(store.read(name), store.layout, channels).savefig(scratch, dpi=110)
     print(f"\nPlotted {name} in {path}")
 
 
 def _headline(store: Store) -> str:
     layout, steps = store.layout, sum(entry.length for entry in store.entries.values())
     rate = f"at {layout.rate_hz:g} Hz" if layout.rate_hz else "at an unknown rate"
-    signals = ", ".join(f"{signal} {'×'.join(map(str, shape))}" for signal, shape in layout.shapes.items())
     normals = ", ".join(channel_names(store, "force")[i] for i in layout.normals)
+    force = f"Normal forces: {normals}" if normals else "Force: one sensor, whose peak is its magnitude"
     tags = dict.fromkeys(
         tag
         for entry in store.entries.values()
         for tag in entry.tags
         if tag not in ("clocks", "outside_steps")
     )
-    return (
-        f"{store.root}: {len(store)} episodes, {steps} observations {rate}\n"
-        f"Signals: {signals}\nNormal forces: {normals}\nTags: {', '.join(tags) or 'none'}"
-    )
+    lines = [f"{store.root}: {len(store)} episodes, {steps} observations {rate}"]
+    lines += [force] if "force" in layout.signals else []
+    lines += [f"Task: {layout.task}"] if layout.task else []
+    lines += [f"Mirrored: {', '.join(layout.symmetries.mirror)}"] if layout.symmetries.mirror else []
+    return "\n".join([*lines, f"Tags: {', '.join(tags) or 'none'}"])
+
+
+def _signals(store: Store) -> Table:
+    rows: list[list[Cell]] = [
+        [name, "×".join(map(str, signal.shape)), signal.unit, signal.role, signal.kind]
+        for name, signal in store.layout.signals.items()
+    ]
+    return Table("Signals", ["signal", "shape", "unit", "role", "kind"], rows)
 
 
 def _splits(store: Store) -> Table:
@@ -90,7 +99,7 @@ def _ranges(store: Store, health: Health) -> Table:
         if len(names) > MAX_CHANNELS:
             low, mean, high = ranges[:, MAX_CHANNELS:].astype(float)
             rows.append([signal, f"{len(low)} more", low.min(), mean.mean(), high.max()])
-    return Table("Ranges: forces in N, heights in m", ["signal", "channel", "min", "mean", "max"], rows)
+    return Table("Ranges, in each signal's unit", ["signal", "channel", "min", "mean", "max"], rows)
 
 
 def _clocks(health: Health) -> Table:

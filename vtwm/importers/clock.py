@@ -9,8 +9,8 @@ import numpy as np
 
 from vtwm.episodes.names import key
 from vtwm.errors import InputError
+from vtwm.importers.preamble import stated_number, stated_unit
 from vtwm.importers.tables import CsvTable
-from vtwm.importers.units import stated_number
 
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0}
 SPELLINGS = (
@@ -37,6 +37,10 @@ NAMES = (
 )
 """Names of time columns, best first: ROS's `%time` is when a message arrived, not when it was measured."""
 NAME = re.compile(rf"(.*?)(?:(?:_?[_(\[/,]_?|^(?=.{{4}}))({'|'.join([*SECONDS, *SPELLINGS])})[)\]]?)?")
+COUNTER = re.compile(
+    r"|(.*[./])?(seq|frame_id|stamp[./](nanosec|nsecs?|secs?))|(.*_)?sequence|status_\(hex\)"
+    r"|index|row|sample|frame|step|unnamed:_0"
+)
 TIME_OF_DAY = re.compile(r"(?:[\w/.,-]+ +)*(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?) ?([ap]m)?", re.IGNORECASE)
 SEQUENCE = "RDT Sequence"
 DAY = 86_400
@@ -54,16 +58,27 @@ def is_time(column: str) -> bool:
     return bool(column) and _name_and_unit(column)[0] in NAMES
 
 
+def is_bookkeeping(column: str) -> bool:
+    return is_time(column) or bool(COUNTER.fullmatch(key(column)))
+
+
 def time_column(table: CsvTable) -> str | None:
     """The column with a usual name for time, such as `t`, `Time (ms)` or `timestamp_ns`."""
     if SEQUENCE in table:  # an ATI Net F/T log, whose `Time` is the wall clock in whole seconds
         return None
 
-    def rank(column: str) -> tuple[bool, int]:
+    def rank(column: str) -> tuple[bool, bool, int]:
         name, unit = _name_and_unit(column)
-        return unit == "min", NAMES.index(name)  # minutes are coarse, and `t_min` may be a minimum
+        unset = name.endswith(("header.stamp", "stamp.sec")) and _is_unset(table, column)
+        return unset, unit == "min", NAMES.index(name)  # minutes are coarse, and `t_min` may be a minimum
 
     return min(filter(is_time, table.columns), key=rank, default=None)
+
+
+def _is_unset(table: CsvTable, column: str) -> bool:
+    """Some ROS drivers leave the stamp at 0."""
+    parts = [name for name in {key(column), key(column).replace(".sec", ".nanosec")} if name in table]
+    return not any(table.numbers(name).any() for name in parts)
 
 
 def counted_times(table: CsvTable, rate_hz: float | None = None) -> np.ndarray | None:
@@ -81,8 +96,8 @@ def counted_times(table: CsvTable, rate_hz: float | None = None) -> np.ndarray |
 def read_times(table: CsvTable, column: str, unit: str | None = None) -> np.ndarray:
     """(N,) s, checked. Cells are numbers, ISO 8601 dates or times of day.
 
-    The unit is `unit`, or the one in the column's name, or what makes the values a present-day Unix time,
-    or else seconds.
+    The unit is `unit`, or the one that the table states, or what makes the values a present-day Unix time,
+    or else seconds, unless they step as milliseconds would.
     """
     column = table.columns[table.index(column)]
     if ":" in table.cells(column)[0].as_py():
@@ -92,14 +107,28 @@ def read_times(table: CsvTable, column: str, unit: str | None = None) -> np.ndar
         times = table.numbers(column) + table.numbers(fraction) * SECONDS["ns"]
     else:
         values = table.numbers(column)
-        times = values * SECONDS[unit or _name_and_unit(column)[1] or _likely_unit(column, values)]
+        check_times(values, f"{table.path}: {column}", table.lines)
+        return values * SECONDS[unit or _name_and_unit(column)[1] or _likely_unit(table, column, values)]
     check_times(times, f"{table.path}: {column}", table.lines)
     return times
 
 
-def _likely_unit(column: str, values: np.ndarray) -> str:
-    usual = "ns" if key(column) in ROS and not (values % 1).any() else "s"
-    return next((unit for unit in ("ms", "us", "ns") if 1e9 <= values[0] * SECONDS[unit] < 1e10), usual)
+def _likely_unit(table: CsvTable, column: str, values: np.ndarray) -> str:
+    if stated := stated_unit(table, column, "time", lambda unit: bool(_name_and_unit(f"t_{unit}")[1])):
+        return _name_and_unit(f"t_{stated}")[1] or "s"
+    for unit in ("ms", "us", "ns", "s"):
+        if 1e9 <= values[0] * SECONDS[unit] < 1e10 and (unit != "s" or period(values) < 100):
+            return unit
+    whole = not (values % 1).any()
+    if whole and key(column) in ROS:
+        return "ns"
+    # A few rows at fractions of a second are events, such as commands.
+    if (step := period(values)) > 0.21 and (whole or len(values) > 50):
+        raise InputError(
+            f"{table.path}: {column} states no unit and steps by {step:.4g}: is it in s, ms or us? "
+            f"Name it like `{column} (ms)`, or give a map's `time_unit` or gelsight's --time-unit"
+        )
+    return "s"
 
 
 def _date(cell: str, table: CsvTable, row: int) -> float:

@@ -1,58 +1,86 @@
 """For a source with no map: a list of what it holds, and a map to start from."""
 
-import json
-import re
 from contextlib import suppress
+from dataclasses import asdict, replace
 
-from vtwm.episodes.names import key
+from vtwm.episodes.schema import role_of
 from vtwm.errors import InputError
-from vtwm.importers import clock, robomimic
+from vtwm.importers import clock
+from vtwm.importers.guesses import quoted, signal_lines, sort_channels
 from vtwm.importers.importing import blaming
+from vtwm.importers.log_tables import stated_rate
 from vtwm.importers.logs import INDEX, Logs
+from vtwm.importers.mapping import File, Map
 from vtwm.importers.recording import Recording, Series, Source, listed
-from vtwm.importers.units import name_and_unit
-
-FORCE = re.compile(r"force|tactile|touch|wrench(?!\.torque)|load|weight|normal|(^|[_.])f_?[xyzn]($|[_.])")
-NOT_FORCE = re.compile(r"torque|peak")
-USUAL = robomimic.KEYS | {
-    "action": ["actions", "action"],
-    "proprio": [*robomimic.KEYS["proprio"], "observation.state"],
-    "reward": ["rewards", "next.reward"],
-}
-COLUMNS = {
-    "action": re.compile(r"action|command|cmd"),
-    "proprio": re.compile(r"joint|position|width|(^|[_.])pos($|[_.\d])"),
-}
-"""How tables tend to name the other signals' columns."""
+from vtwm.importers.tables import CsvTable, NoHeader, read_table
 
 
 def describe(source: Source) -> tuple[str, str]:
     """What the first episode holds, as text, and a draft map, as YAML."""
+    tags: list[str] = []
     with blaming(source, source.names[0]):
+        if isinstance(source, Logs):
+            mapping = _arranged(source)
+            source, tags = Logs(source.path, mapping), mapping.tags
         recording = source.read(source.names[0])
     rate = f" at {source.rate_hz:g} Hz" if source.rate_hz else ""
     found = [f"{source.path}: {source.kind}, {len(source.names)} episodes{rate} ({listed(source.names, 3)})"]
     found += [f"  {name}: {_contents(series)}" for name, series in recording.series.items()]
-    found += [f"  {name}: camera" for name in recording.cameras]
-    force = _force(recording)
-    if not force:
-        found.append("Nothing here is named like a force or touch signal, and a world model needs one.")
+    found += [f"  {name}: camera" for name in filter(recording.is_camera, recording.cameras)]
+    kinds = sort_channels(recording)
+    touch = [name for kind in ("force", "torque", "taxels") for name, _ in kinds.get(kind, [])]
+    if not touch:
+        found.append(
+            "No numbers here are named like force or touch; a world model needs a signal to forecast."
+        )
     draft = [f"# {line}" for line in "\n".join(found).splitlines()]
     draft += ["# The lines below are guesses from names. Check each one.", ""]
-    draft += (
-        _timing(source, recording, force) + _force_lines(recording, force) + _others(source, recording, force)
-    )
-    index = isinstance(source, Logs) and (source.folder / INDEX).is_file()
-    draft += [f"tags: {INDEX}" if index else '# tags: "{object}_{trial}"  # from names, or a table of tags']
-    draft += [
-        "# splits:  # `fit` draws the splits that are missing",
-        f"#   test: {_quoted(source.names[-1:])}",
-    ]
+    draft += _timing(source, recording, touch) + signal_lines(recording, kinds)
+    draft += [f"tags: {quoted(tags)}" if tags else '# tags: "{object}_{trial}"  # from names, or a table']
+    folders = dict.fromkeys(name.partition("/")[0] for name in source.names if "/" in name)
+    if held_out := [folder for folder in folders if role_of(folder) not in (None, "train")]:
+        draft += ["splits:", *(f"  {quoted(folder)}: {quoted([f'{folder}/*'])}" for folder in held_out)]
+    else:
+        draft += ["# splits:  # `fit` draws the missing ones", f"#   test: {quoted(source.names[-1:])}"]
     return "\n".join(found), "\n".join(draft) + "\n"
 
 
-def _quoted(value: str | list[str]) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def _arranged(logs: Logs) -> Map:
+    """Its files, by what the first episode's are like: tags, tables with no header, tables with no clock."""
+    specs, tables = dict(logs.specs), {}
+    for name in logs.tables:
+        try:
+            tables[name] = logs.table(name, logs.names[0])
+        except NoHeader as error:
+            if not error.width:
+                raise
+            columns = [f"{name}_{i}" for i in range(error.width)]
+            specs[name] = replace(specs[name], columns=columns)
+            tables[name] = read_table(logs.file(name, logs.names[0]), names=columns)
+    facts = [name for name, table in tables.items() if len(table.lines) == 1 and len(tables) > 1]
+    rates = [specs[name].path for name in facts if _has_rate(tables[name])]
+    tags = [specs.pop(name).path for name in facts] + [INDEX] * (logs.folder / INDEX).is_file()
+    timed = {
+        len(table.lines): specs[name].path
+        for name, table in tables.items()
+        if name in specs and _timed(table)
+    }
+    for name in (name for name, table in tables.items() if name in specs and not _timed(table)):
+        if rates:
+            specs[name] = replace(specs[name], rate_hz=rates[0])
+        elif sibling := timed.get(len(tables[name].lines)):
+            specs[name] = replace(specs[name], time=sibling)
+    return Map(files=specs, tags=tags)
+
+
+def _has_rate(table: CsvTable) -> bool:
+    with suppress(InputError):
+        return bool(stated_rate(table))
+    return False
+
+
+def _timed(table: CsvTable) -> bool:
+    return clock.SEQUENCE in table or bool(clock.time_column(table))
 
 
 def _contents(series: Series) -> str:
@@ -67,81 +95,18 @@ def _contents(series: Series) -> str:
     return f"{len(series.channels)} channels{names}, {rows}"
 
 
-def _keys(recording: Recording, channels: list[tuple[str, int]]) -> list[str]:
-    """The shortest way to write `channels`: whole series, or else names where those are unique."""
-    keys = []
-    for name, series in recording.series.items():
-        own = [i for origin, i in channels if origin == name]
-        if len(own) == len(series.channels):
-            keys.append(name)
-            continue
-        for i in own:
-            uses = sum(other.channels.count(series.channels[i]) for other in recording.series.values())
-            clear = uses == 1 and key(series.channels[i]) not in recording.series.keys() - {name}
-            keys.append(series.channels[i] if clear else f"{name}[{i}]")
-    return keys
-
-
-def _force(recording: Recording) -> list[tuple[str, int]]:
-    def fits(name: str) -> bool:
-        return bool(FORCE.search(name_and_unit(name)[0])) and not NOT_FORCE.search(key(name))
-
-    found = []
-    for name, series in recording.series.items():
-        own = [i for i, channel in enumerate(series.channels) if fits(channel)]
-        if not own and fits(name):
-            own = [i for i, channel in enumerate(series.channels) if not clock.is_time(channel)]
-        found += [(name, i) for i in own if name not in USUAL["action"]]
-    return found
-
-
-def _force_lines(recording: Recording, force: list[tuple[str, int]]) -> list[str]:
-    channels = listed(
-        [f"{n} is {name}[{recording.series[name].channels[i]}]" for n, (name, i) in enumerate(force)]
-    )
-    lines = ["force:", f"  keys: {_quoted(_keys(recording, force))}"]
-    if len(force) != 1:
-        lines += [f"  normals: []  # fill in: each finger's normal force. {channels}".rstrip()]
-    return [
-        *lines,
-        "  # unit: N  # or mN, kN, gf, kgf, lbf; a unit that the file states is used",
-        "  # sign: -1  # if compression is negative",
-        "  # tare: 0.2  # s without contact at the start, whose mean is subtracted",
-        "  # offset: 0  # s to add to its times",
-    ]
-
-
-def _others(source: Source, recording: Recording, force: list[tuple[str, int]]) -> list[str]:
-    lines = []
-    for signal in ("action", "proprio", "peak", "height", "support", "contact", "reward"):
-        channels = [
-            (name, i)
-            for name, series in recording.series.items()
-            for i, channel in enumerate(series.channels)
-            if (name in USUAL[signal] if not isinstance(source, Logs) else _kind(channel) == signal)
-        ]
-        if keys := _keys(recording, [channel for channel in channels if channel not in set(force)]):
-            lines.append(f"{signal}: {_quoted(keys)}")
-        elif signal in COLUMNS:
-            lines.append(f"# {signal}: []")
-    return lines + [f"{'# ' * (n > 0)}image: {_quoted(name)}" for n, name in enumerate(recording.cameras)]
-
-
-def _kind(column: str) -> str | None:
-    return next((signal for signal, pattern in COLUMNS.items() if pattern.search(key(column))), None)
-
-
-def _timing(source: Source, recording: Recording, force: list[tuple[str, int]]) -> list[str]:
+def _timing(source: Source, recording: Recording, touch: list[str]) -> list[str]:
     if not isinstance(source, Logs):
         return [f"# rate_hz: {source.rate_hz or 20:g}  # a lower rate resamples"]
     rate = 20.0
-    with suppress(InputError):  # no usable clock, which the list of contents says
-        rate = min(
-            [rate, *(clock.summary(recording.series[name].times())["rate_hz"] or rate for name, _ in force)]
-        )
-    lines = [f"rate_hz: {rate:g}  # steps a second in the store; forecasts reach five steps ahead", "files:"]
+    for name in set(touch):
+        with suppress(InputError):  # no usable clock, which the list of contents says
+            rate = min(rate, clock.summary(recording.series[name].times())["rate_hz"] or rate)
+    lines = [f"rate_hz: {rate:g}  # steps a second in the store", "files:"]
     for name, file in source.specs.items():
-        lines += [f"  {_quoted(name)}:", f"    path: {_quoted(file.path)}"]
+        lines += [f"  {quoted(name)}:", *_file_lines(file)]
+        if file.time or file.rate_hz:
+            continue
         if name in recording.series:
             lines += ["    # time: COLUMN  # with time_unit: s, ms, us or ns; or rate_hz for even rows"]
         if name != source.tables[0]:
@@ -149,3 +114,10 @@ def _timing(source: Source, recording: Recording, force: list[tuple[str, int]]) 
                 f"    # starts_with: {source.tables[0]}  # if it has its own clock, and both began together"
             ]
     return lines
+
+
+def _file_lines(file: File) -> list[str]:
+    notes = {"columns": "  # it has no header: name them, as in time, fx, fy, fz"}
+    return [
+        f"    {name}: {quoted(value)}{notes.get(name, '')}" for name, value in asdict(file).items() if value
+    ]

@@ -1,16 +1,18 @@
 """A store's ranges and clocks, and what looks wrong with it. Episodes are read one at a time."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import Store
+from vtwm.importers.preamble import quantity
 from vtwm.importers.recording import listed
 
-SENSED = ("force", "action", "proprio", "peak", "height")
-"""The signals that ought to vary. A flag such as `dropped` may rightly never change."""
+FLAGS = ("support", "contact", "reward", "slip", "dropped")
+"""The signals that may rightly never change."""
 
 
 @dataclass
@@ -21,12 +23,17 @@ class Health:
     """(E, 2) for each recorded clock: each episode's rate in Hz and longest gap in s."""
     flags: list[str] = field(default_factory=list)
     strongest: str = ""
-    """The episode with the largest normal force."""
+    """The episode with the largest force, or else the widest span of the first touch signal."""
 
 
 def channel_names(store: Store, signal: str) -> list[str]:
-    recorded = store.source.get("channels", {}).get(signal)
+    recorded = store.source.get("channels", {}).get(signal) or list(store.layout.signals[signal].channels)
     return recorded or [f"{signal}[{i}]" for i in range(store.layout.width(signal))]
+
+
+def _sensed(store: Store) -> list[str]:
+    """The force, and the other numbers that are forecast."""
+    return [name for name, s in store.layout.signals.items() if s.role == "forecast" and not s.is_image]
 
 
 def examine(store: Store) -> Health:
@@ -35,7 +42,8 @@ def examine(store: Store) -> Health:
     for name in store.entries:
         episode = store.read(name)
         for signal, values in episode.signals().items():
-            if signal != "image" and len(values):
+            if not store.layout.signals[signal].is_image and len(values):
+                values = values.reshape(len(values), -1)
                 spans[signal].append(np.array([values.min(0), values.mean(0), values.max(0)]))
         for problem in _problems(store, episode):
             problems[problem].append(name)
@@ -44,16 +52,21 @@ def examine(store: Store) -> Health:
         low, mean, high = np.stack(each, axis=1)
         weights = [entry.length for entry in store.entries.values() if entry.length > (signal == "action")]
         health.ranges[signal] = np.array([low.min(0), np.average(mean, axis=0, weights=weights), high.max(0)])
-    low, _, high = np.stack(spans["force"], axis=1)
     names = np.array(list(store.entries))
-    health.strongest = str(names[high[:, store.layout.normals].max(axis=1).argmax()])
-    for channel, title in enumerate(channel_names(store, "force")):
+    health.strongest = str(names[0])
+    for signal in reversed(_sensed(store)):
+        low, _, high = np.stack(spans[signal], axis=1)
+        normals = store.layout.normals if signal == "force" else ()
+        strength = (
+            high[:, normals] if normals else np.maximum(high, -low) if signal == "force" else high - low
+        )
+        health.strongest = str(names[strength.max(axis=1).argmax()])
         # A finger that never touches reads 0 too, so a channel counts only beside others that move.
-        flat = (low == high)[:, channel] & (low != high).any(axis=1)
-        if flat.any() and (low != high)[:, channel].any():
-            problems[f"dead channel: {title} is constant while other force channels move"] = names[
-                flat
-            ].tolist()
+        flat = (low == high) & (low != high).any(axis=1, keepdims=True) & (low != high).any(axis=0)
+        if len(dead := np.flatnonzero(flat.any(axis=0))):
+            titles = listed(np.take(channel_names(store, signal), dead).tolist(), 3)
+            problem = f"dead channel: {titles} is constant while other {signal} channels move"
+            problems[problem] = names[flat.any(axis=1)].tolist()
     _clocks(store, health, problems)
     health.flags = _channel_flags(store, health.ranges) + _located(store, problems) + left_out(store)
     return health
@@ -70,7 +83,7 @@ def _located(store: Store, problems: dict[str, list[str]]) -> list[str]:
 def left_out(store: Store) -> list[str]:
     """From the tag that an import leaves where an episode does not hold all that was recorded."""
     texts = {
-        "seconds": "up to {:.3g} s of force, which another signal does not cover",
+        "seconds": "up to {:.3g} s of force or touch, which another signal does not cover",
         "peak": "a higher force, of up to {:.3g} N, before the first step or after the last",
         "dropped": "a drop after the last step",
     }
@@ -83,37 +96,40 @@ def left_out(store: Store) -> list[str]:
     return _located(store, problems)
 
 
-def _problems(store: Store, episode: Episode) -> list[str]:
-    found = []
-    changes = np.flatnonzero(np.diff(episode.force, axis=0).any(axis=1))
-    if not len(changes):
-        found.append("no touch, or a dead sensor: the force never changes")
-    elif len(changes) >= 10 and np.mean(np.diff(changes) > 1) > 0.9:
-        found.append("broken clock: the force repeats each value, so its sensor is slower than the store")
-    elif (
-        len(changes) >= 10
-        and len(episode) - changes[-1] > max(len(episode) / 2, 20)
-        and episode.force[-1].any()
-    ):
-        found.append("dead channel: the force freezes partway")
-    if episode.image is not None and len(episode) > 1 and (episode.image == episode.image[0]).all():
-        found.append("dead channel: the camera's image never changes")
-    return found
+def _problems(store: Store, episode: Episode) -> Iterator[str]:
+    for signal in _sensed(store):
+        values = episode[signal].reshape(len(episode), -1)
+        changes = np.flatnonzero(np.diff(values, axis=0).any(axis=1))
+        if not len(changes):
+            yield f"no touch, or a dead sensor: the {signal} never changes"
+        elif len(changes) >= 10 and np.mean(np.diff(changes) > 1) > 0.9:
+            yield f"broken clock: the {signal} repeats each value, so its sensor is slower than the store"
+        elif len(changes) >= 10 and len(values) - changes[-1] > max(len(values) / 2, 20) and values[-1].any():
+            yield f"dead channel: the {signal} freezes partway"
+    for name, declared in store.layout.signals.items():
+        if declared.is_image and len(episode) > 1 and (episode[name] == episode[name][0]).all():
+            yield f"dead channel: the camera's {name} never changes"
 
 
 def _channel_flags(store: Store, ranges: dict[str, np.ndarray]) -> list[str]:
     flags = []
-    for signal in filter(ranges.__contains__, SENSED):
-        for channel, (title, (low, _, high)) in enumerate(
-            zip(channel_names(store, signal), ranges[signal].T, strict=True)
-        ):
-            if low == high:
-                flags.append(f"dead channel: {title} is always {round(float(low), 9) + 0.0:g}")
-            elif signal == "force" and channel in store.layout.normals and -low > max(high, 0.1):
+    for signal, (lows, _, highs) in ranges.items():
+        if signal in FLAGS or store.layout.signals[signal].threshold is not None:
+            continue
+        titles = channel_names(store, signal)
+        dead = [
+            f"{titles[i]} is always {round(float(lows[i]), 9) + 0.0:g}" for i in np.flatnonzero(lows == highs)
+        ]
+        flags += [f"dead channel: {listed(dead, 4)}, of {signal}"] if dead else []
+        for channel in np.flatnonzero(lows != highs) if signal == "force" else ():
+            title, low, high = titles[channel], lows[channel], highs[channel]
+            if quantity(title) == "torque":
+                flags.append(f"unit: {title} is stored in N; a torque belongs under the map's `signals`")
+            elif channel in store.layout.normals and -low > max(high, 0.1):
                 flags.append(f"sign or tare: {title} is a normal force, but spans {low:.3g} to {high:.3g} N")
-            elif signal == "force" and max(high, -low) > 2000:
+            elif max(high, -low) > 2000:
                 flags.append(f"unit: {title} spans {low:.3g} to {high:.3g} N, which looks like mN or counts")
-            elif signal == "force" and channel in store.layout.normals and high < 0.02:
+            elif channel in store.layout.normals and high < 0.02:
                 flags.append(f"unit: {title} never passes {high:.3g} N, as if it was scaled twice")
     return flags
 

@@ -8,25 +8,38 @@ import threading
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from vtwm.episodes.schema import role_of
 from vtwm.errors import InputError
 from vtwm.files import read_json
 from vtwm.importers import clock
 from vtwm.importers.recording import Recording, Series, numbered, on_arrival, reading
+from vtwm.importers.units import name_and_unit
 from vtwm.importers.video import read_frames, read_image
 
 INFO = "meta/info.json"
 BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 EVENLY = "put `time: frame_index` in the map if the frames are evenly spaced"
+SAMPLE_AXIS = re.compile("(sub_?)?(sample|step|time|window)s?", re.IGNORECASE)
+"""How a feature names the axis that holds a fast sensor's samples since the frame before."""
 
 Column = Callable[[str], pa.Array]
 """Gives an episode's rows of a column."""
 Times = Callable[[], np.ndarray]
+
+
+class Clocks(NamedTuple):
+    rows: np.ndarray
+    """(N,) s from 0."""
+    video: np.ndarray
+    """(N,) s into the episode's video."""
+    tolerance: float
+    """s by which a frame may miss its row."""
 
 
 class Columns:
@@ -92,12 +105,14 @@ class LeRobot:
             yield from file.read(wanted).to_pylist()
 
     def _splits(self) -> dict[str, list[str]]:
+        """LeRobot calls everything `train`, and trains on all episodes whatever that span says."""
         splits = {}
         for split, span in (self.info.get("splits") or {}).items():
             numbers = range(*map(int, span.split(":")))
-            splits[split] = [name for name, e in self.episodes.items() if e["episode_index"] in numbers]
-        # LeRobot calls everything `train` until told otherwise, which is no split at all.
-        return {} if splits == {"train": self.names} else splits
+            if role_of(split) != "train":
+                splits[split] = [name for name, e in self.episodes.items() if e["episode_index"] in numbers]
+        held_out = {name for names in splits.values() for name in names}
+        return splits and {"train": [name for name in self.names if name not in held_out]} | splits
 
     def _file(self, template: str, episode: dict[str, Any], prefix: str, **more: str) -> Path:
         index = episode["episode_index"]
@@ -123,55 +138,91 @@ class LeRobot:
                 span = columns[key].slice(rows[0], rows[-1] + 1 - rows[0])
                 return span.take(rows - rows[0]).combine_chunks()
 
-            times = cache(lambda: self._times(column))
-            recording = Recording({}, {}, {"task": "; ".join(episode.get("tasks") or [])})
+            counted = "frame_index" in columns.file.schema_arrow.names  # GR00T's sets have none
+            frames = _values("frame_index", column, 1, [0])[:, 0] if counted else np.arange(length)
+            clocks = cache(lambda: self._clocks(column, frames / self.fps))
+
+            def times() -> np.ndarray:
+                return clocks().rows
+
+            recording = Recording({}, {}, {"task": "; ".join(map(str, episode.get("tasks") or []))})
             for key, feature in self.info["features"].items():
                 if feature["dtype"] == "video":
-                    recording.cameras[key] = partial(self._video, episode, key, times)
+                    recording.cameras[key] = partial(self._video, episode, key, clocks)
                 elif feature["dtype"] == "image":
                     recording.cameras[key] = partial(_images, key, column, times)
-                elif key not in BOOKKEEPING and re.match("float|u?int|bool", feature["dtype"]):
+                elif key not in BOOKKEEPING and re.match("float|u?int|bool|object", feature["dtype"]):
                     channels = _channels(feature)
                     values = partial(_values, key, column, len(channels))
                     own = partial(self._one_more, times) if key.startswith("next.") else times
-                    recording.series[key] = Series(channels, own, values, measured=True)
+                    recording.series[key] = Series(
+                        channels,
+                        own,
+                        values,
+                        partial(_unit, channels),
+                        measured=True,
+                        shape=tuple(feature["shape"]),
+                        samples=_samples(feature),
+                    )
         return recording
 
     def _one_more(self, times: Times) -> np.ndarray:
         return np.append(times(), times()[-1] + 1 / self.fps)
 
-    def _times(self, column: Column) -> np.ndarray:
-        """(N,) s. LeRobot's own writer stamps frame i with i / fps; other writers use a real clock."""
-        frames = _values("frame_index", column, 1, [0])[:, 0] / self.fps
+    def _clocks(self, column: Column, frames: np.ndarray) -> Clocks:
+        """LeRobot's own writer stamps frame i with i / fps, as `frames` has it; others use a real clock."""
         clock.check_times(frames, "frame_index")
         if self.time == "frame_index":
-            return frames - frames[0]
+            return Clocks(frames - frames[0], frames, 0.5 / self.fps)
         stamps = _values("timestamp", column, 1, [0])[:, 0]
         try:
             clock.check_times(stamps, "timestamp")
         except InputError as error:
             raise InputError(f"{error}; {EVENLY}") from None
-        stamps, frames = stamps - stamps[0], frames - frames[0]
-        if np.abs(stamps - frames).max() < 0.5 / self.fps:
-            return frames
+        if np.abs((stamps - stamps[0]) - (frames - frames[0])).max() < 0.5 / self.fps:
+            return Clocks(frames - frames[0], stamps, 0.5 / self.fps)
         if not 0.5 < clock.period(stamps) * self.fps < 2:
             raise InputError(
                 f"timestamp steps by {clock.period(stamps):.4g}, but fps is {self.fps:g}; {EVENLY}"
             )
-        return stamps
+        # A drifting clock is near some frame of any video, so only a close match pairs them.
+        return Clocks(stamps - stamps[0], stamps, 0.1 / self.fps)
 
-    def _video(self, episode: dict[str, Any], key: str, times: Times) -> Iterator[tuple[float, np.ndarray]]:
+    def _video(
+        self, episode: dict[str, Any], key: str, clocks: Callable[[], Clocks]
+    ) -> Iterator[tuple[float, np.ndarray]]:
+        """Each row with the frame nearest to its timestamp, as LeRobot pairs them."""
         with reading(f"{self.path / 'meta'} is damaged"):
             path = self._file("video_path", episode, f"videos/{key}", video_key=key)
             start = float(episode[f"videos/{key}/from_timestamp"]) if self.packed else 0.0
-        start -= 0.5 / self.fps
-        count = 0
-        frames = read_frames(path, span=(start, start + len(times()) / self.fps))
-        for time, frame in zip(times(), frames, strict=False):
-            count += 1
-            yield time, frame.image
-        if count < len(times()):
-            raise InputError(f"{key} has {count} frames in {path.name} for {len(times())} rows")
+            end = float(episode.get(f"videos/{key}/to_timestamp", math.inf))
+        rows, stamps, tolerance = clocks()
+        # From here on, a packed video belongs to the next episode.
+        frames = read_frames(path, span=(start - 1e-3, end - 1e-3))
+        nearest, following = next(frames), next(frames, None)
+        for row, (time, wanted) in enumerate(zip(rows, start + stamps, strict=True)):
+            while following and (following.time or 0) - wanted < wanted - (nearest.time or 0):
+                nearest, following = following, next(frames, None)
+            if abs((nearest.time or 0) - wanted) > tolerance + 1e-3:
+                raise InputError(
+                    f"{key} has no frame in {path.name} for row {row}, at {stamps[row]:.3f} s; the nearest "
+                    f"is at {(nearest.time or 0) - start:.3f} s. Put `time: frame_index` in the map if "
+                    "the video is whole and has a frame for each row"
+                )
+            yield time, nearest.image
+
+
+def _unit(channels: list[str], channel: int, like: str) -> str | None:
+    return name_and_unit(channels[channel])[1]
+
+
+def _samples(feature: dict[str, Any]) -> np.ndarray | None:
+    """(S, C) channel numbers, where `names` calls one of the axes samples."""
+    names, shape = feature.get("names") or [], feature["shape"]
+    axes = [axis for axis, name in enumerate(names) if SAMPLE_AXIS.fullmatch(str(name))]
+    if len(names) != len(shape) or not axes:
+        return None
+    return np.moveaxis(np.arange(math.prod(shape)).reshape(shape), axes[0], 0).reshape(shape[axes[0]], -1)
 
 
 def _channels(feature: dict[str, Any]) -> list[str]:
@@ -181,7 +232,8 @@ def _channels(feature: dict[str, Any]) -> list[str]:
         raise ValueError(f"a feature has shape {feature['shape']}")
     groups = names.values() if isinstance(names, dict) else names
     flat = [name for group in groups for name in (group if isinstance(group, list) else [group])]
-    return flat if len(flat) == width and all(isinstance(name, str) for name in flat) else numbered(width)
+    named = len(flat) == width and all(isinstance(name, str) for name in flat) and _samples(feature) is None
+    return flat if named else numbered(width)
 
 
 def _values(key: str, column: Column, width: int, picked: list[int]) -> np.ndarray:

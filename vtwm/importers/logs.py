@@ -2,29 +2,32 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow.compute as pc
 
 from vtwm.episodes.names import key
 from vtwm.errors import InputError
 from vtwm.files import walk
-from vtwm.importers import clock
+from vtwm.importers.cells import flags
+from vtwm.importers.log_tables import series_of, stated_rate, table_times, time_column, trial_column
 from vtwm.importers.mapping import File, Map
-from vtwm.importers.recording import Recording, Series, listed
-from vtwm.importers.tables import CsvTable, read_table
+from vtwm.importers.recording import Camera, Recording, fits_any, listed
+from vtwm.importers.tables import TABLE_SUFFIXES, CsvTable, read_table
 from vtwm.importers.tagging import tag_tables
-from vtwm.importers.units import column_unit
 from vtwm.importers.video import VIDEO_SUFFIXES, natural, read_frames
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 INDEX = "episodes.csv"
 """The usual name of a table of tags."""
 MAX_FILES = 1_000_000
-ENDING = re.compile(r"(/[^\d/]+|[_.-][^\d/]+|)\.\w+$")
-"""What may follow an episode's name: `/force.csv`, `_force.csv` or `.csv`."""
+SENSOR = r"(?i:sensor|pad|finger|cam|camera|gel|gelsight|digit|xela|tactile|arm|robot|ft|imu)_?\d\d?"
+ENDING = re.compile(rf"(/(?:[^\d/]+|[^\d/]*{SENSOR}[^\d/]*)|[_.-][^\d/]+|)\.\w+$")
+"""What may follow an episode's name: `/force.csv`, `/pad2.csv`, `_force.csv` or `.csv`."""
 
 
 class Logs:
@@ -37,7 +40,10 @@ class Logs:
         self.splits: dict[str, list[str]] = {}
         self.folder = path if path.is_dir() else path.parent
         tags = {table.resolve() for table in [*tag_tables(path, mapping), self.folder / INDEX]}
-        present = [file for file in _visible(path) if (self.folder / file).resolve() not in tags]
+        visible = _visible(path)
+        files = [file for file in visible if not fits_any(file, mapping.exclude)]
+        self.excluded = sorted(set(visible) - set(files))
+        present = [file for file in files if (self.folder / file).resolve() not in tags]
         self.specs = mapping.files or _guess(present)
         patterns = {name: spec.path for name, spec in self.specs.items()}
         self.tables = [name for name, pattern in patterns.items() if not is_video(pattern)]
@@ -45,8 +51,13 @@ class Logs:
             raise InputError(
                 f"{path} is no robomimic file or LeRobot folder, and no CSV logs are named in it"
             )
-        patterns |= {f"{n} times": s.time for n, s in self.specs.items() if s.time and is_video(s.path)}
-        self.found = _match(patterns, present)
+        for name, spec in self.specs.items():
+            if spec.time and (is_video(spec.path) or "*" in spec.time):
+                patterns[f"{name} times"] = spec.time
+            if isinstance(spec.rate_hz, str):
+                patterns[f"{name} rate"] = spec.rate_hz
+        sidecars = {name: pattern for name, pattern in patterns.items() if name not in self.specs}
+        self.found = _match(patterns, present) | _match(sidecars, files)  # a table of tags may have the rate
         for name, episodes in self.found.items():
             if not episodes:
                 raise InputError(f"{path} has no file like {patterns[name]!r}; it has: {listed(present, 4)}")
@@ -54,6 +65,9 @@ class Logs:
         self.names = sorted(
             {n for table in self.tables for n in self.found[table]}, key=lambda n: (natural(n), n)
         )
+        self._table = lru_cache(2 * len(self.tables))(read_table)  # trials of one table follow each other
+        self.trials = self._trials()
+        self.names = list(self.trials) or self.names
         used = [file for episodes in self.found.values() for file in episodes.values()]
         self.files = [self.folder / file for file in used]
         self.unused = [
@@ -65,18 +79,66 @@ class Logs:
             raise InputError(f"it has no {self.patterns[name].replace('*', episode)}")
         return self.folder / self.found[name][episode]
 
+    def table(self, file: str, episode: str) -> CsvTable:
+        recording, trial = self.trials.get(episode, (episode, None))
+        spec, path = self.specs[file], self.file(file, recording)
+        if trial is None or not spec.episodes:
+            return read_table(path, names=spec.columns or ())
+        whole = self._table(path, names=tuple(spec.columns or ()))
+        if not (rows := flags(pc.equal(whole.cells(spec.episodes), trial))).any():
+            raise InputError(f"{path} has no row whose {spec.episodes} is {trial}")
+        return whole.only(rows)
+
+    def _trials(self) -> dict[str, tuple[str, str]]:
+        """Where tables hold several episodes: each one's recording, and its value in `episodes`."""
+        file, spec = self.tables[0], self.specs[self.tables[0]]
+        if len(self.specs) == 1 and not spec.episodes:
+            with suppress(InputError):  # reading the episode will say what is wrong
+                table = read_table(self.file(file, self.names[0]), names=spec.columns or ())
+                self.specs = {file: (spec := replace(spec, episodes=trial_column(table, spec)))}
+        if not any(each.episodes for each in self.specs.values()):
+            return {}
+        for name in (name for name, each in self.specs.items() if not each.episodes or is_video(each.path)):
+            raise InputError(f"`files.{name}` must be a table with an `episodes` column too")
+        found: dict[str, tuple[str, str]] = {}
+        for name in self.names:
+            table = self._table(self.file(file, name), names=tuple(spec.columns or ()))
+            if "" in (trials := table.text(str(spec.episodes))):
+                raise InputError(
+                    f"{table.path}, line {table.lines[trials.index('')]}: {spec.episodes} is empty"
+                )
+            found |= {f"{name}/{trial}": (name, trial) for trial in dict.fromkeys(trials)}
+        return found
+
     def read(self, name: str) -> Recording:
-        tables = {file: read_table(self.file(file, name)) for file in self.tables}
+        tables = {file: self.table(file, name) for file in self.tables}
+        recording = self.trials.get(name, (name,))[0]
+
+        def rate(file: str) -> float | None:
+            stated = self.specs[file].rate_hz
+            return (
+                stated_rate(read_table(self.file(f"{file} rate", recording)))
+                if isinstance(stated, str)
+                else stated
+            )
 
         @cache
         def own_times(file: str) -> np.ndarray | None:
             """(N,) s on the file's own clock; None for a video that has only the times inside it."""
-            if file in tables:
-                return _times(tables[file], self.specs[file], file)
-            if not self.specs[file].time:
-                return None
-            table = read_table(self.file(f"{file} times", name))
-            return _times(table, File("", time_unit=self.specs[file].time_unit), file)
+            spec = self.specs[file]
+            if f"{file} times" not in self.patterns:
+                return table_times(tables[file], spec, rate(file), file) if file in tables else None
+            other = next((t for t in tables if self.specs[t].path == spec.time and t != file), None)
+            if other and f"{other} times" not in self.patterns and not spec.time_unit:
+                times = np.asarray(own_times(other))
+            else:
+                table = read_table(self.file(f"{file} times", recording))
+                times = table_times(table, File("", time_unit=spec.time_unit), None, file)
+            if file in tables and len(times) != len(tables[file].lines):
+                raise InputError(
+                    f"{tables[file].path} has {len(tables[file].lines)} rows for {len(times)} times"
+                )
+            return times
 
         def start(file: str) -> float:
             return 0.0 if (times := own_times(file)) is None else times[0]
@@ -85,7 +147,7 @@ class Logs:
             spec = self.specs[file]
             if spec.starts_with:
                 return start(spec.starts_with) - start(file)
-            if not (spec.time or (file in tables and _time_column(tables[file], spec))):
+            if not (spec.time or (file in tables and time_column(tables[file], spec))):
                 # It counts from 0, which is no moment on a clock that was running before the recording.
                 for other in (t for t in tables if not self.specs[t].starts_with and abs(start(t)) > 1):
                     raise InputError(
@@ -98,10 +160,15 @@ class Logs:
             return np.asarray(own_times(file)) + shift(file)
 
         def frames(file: str) -> Iterator[tuple[float, np.ndarray]]:
-            return _frames(self.file(file, name), self.specs[file].rate_hz, own_times(file), shift(file))
+            return _frames(self.file(file, name), rate(file), own_times(file), shift(file))
 
-        series = {file: _series(table, partial(times, file)) for file, table in tables.items()}
-        return Recording(series, {file: partial(frames, file) for file in self.specs if file not in tables})
+        series = {
+            file: series_of(table, self.specs[file], partial(times, file)) for file, table in tables.items()
+        }
+        cameras: dict[str, Camera] = {
+            file: partial(frames, file) for file in self.specs if file not in tables
+        }
+        return Recording(series, cameras, {"recording": recording} if self.trials else {})
 
 
 def is_video(path: str) -> bool:
@@ -156,30 +223,6 @@ def _match(patterns: dict[str, str], present: list[str]) -> dict[str, dict[str, 
                 if other != file:
                     raise InputError(f"{other} and {file} are both the {name} of episode {episode}")
     return found
-
-
-def _time_column(table: CsvTable, spec: File) -> str | None:
-    return spec.time if spec.time or spec.rate_hz else clock.time_column(table)
-
-
-def _times(table: CsvTable, spec: File, name: str) -> np.ndarray:
-    if column := _time_column(table, spec):
-        return clock.read_times(table, column, spec.time_unit)
-    if (times := clock.counted_times(table, spec.rate_hz)) is None:
-        raise InputError(
-            f"{table.path} has no time column among {listed(table.columns, 16)}; "
-            f"give `files.{name}` a `time` column, or a `rate_hz` if its rows are evenly spaced"
-        )
-    return times
-
-
-def _series(table: CsvTable, times: Callable[[], np.ndarray]) -> Series:
-    units = [column_unit(table, column) for column in table.columns]
-
-    def values(picked: list[int]) -> np.ndarray:
-        return np.stack([table.numbers(table.columns[i]) / units[i][1] for i in picked], axis=1)
-
-    return Series(table.columns, times, values, {i: unit for i, (unit, _) in enumerate(units) if unit}, True)
 
 
 def _frames(

@@ -5,23 +5,23 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from vtwm.episodes.names import key
 from vtwm.episodes.schema import role_of
+from vtwm.episodes.signals import STANDARD, Kind, Role, Signal
 from vtwm.errors import InputError
 from vtwm.files import read_yaml
 from vtwm.importers import clock
 from vtwm.importers.cells import NUMBER
-from vtwm.importers.units import METRES, NEWTONS, size_of
+from vtwm.importers.units import factor, is_unit
 
 MAX_BYTES = 2**20
-UNITS = {"force": NEWTONS, "peak": NEWTONS, "height": METRES}
-"""The signals that have a unit, and the units that they may come in."""
+EMPTY: tuple[Any, ...] = ("", "~", "null", "Null", "NULL", [], {})
 
 
 @dataclass(frozen=True)
-class Signal:
+class SignalSpec:
     """A recorded x becomes (x − zero) × scale × sign × unit. Those lists have one entry, or one a channel."""
 
     keys: list[str]
@@ -37,8 +37,16 @@ class Signal:
     """s for which a value may be held."""
     normals: list[str] | None = None
     """Of force: the normal channels, by number or name."""
-    size: int | None = 64
-    """Of images: the side of the square that is stored, or None for the recorded size."""
+    size: tuple[int, int] | None = None
+    """Of an image: the height and width that are stored, or None for those recorded."""
+    role: Role = "input"
+    kind: Kind | None = None
+    shape: list[int] | None = None
+    threshold: float | None = None
+    samples: int | None = None
+    """How many samples of its channels each row holds, oldest first."""
+    sum: int | None = None
+    """How many channels in a row are added up to make one."""
 
 
 @dataclass(frozen=True)
@@ -48,16 +56,21 @@ class File:
     path: str
     """Relative to the folder, with * for the episode's name."""
     time: str | None = None
-    """A table's time column; for a video, the path of a table of its frames' times."""
+    """A table's time column, or the path of another table with a time for each row or frame."""
     time_unit: str | None = None
-    rate_hz: float | None = None
+    rate_hz: float | str | None = None
+    """Or the path of a table that states each episode's."""
     starts_with: str | None = None
     """Another file, whose first row is the same moment as this one's."""
+    columns: list[str] | None = None
+    """Of a table with no header."""
+    episodes: str | None = None
+    """A column whose values name the episodes that the table holds."""
 
 
 @dataclass(frozen=True)
 class Map:
-    signals: dict[str, Signal] = field(default_factory=dict)
+    signals: dict[str, SignalSpec] = field(default_factory=dict)
     rate_hz: float | None = None
     files: dict[str, File] = field(default_factory=dict)
     time: str = "timestamp"
@@ -65,6 +78,11 @@ class Map:
     tags: list[str] = field(default_factory=list)
     """Tables of tags, and patterns of episode names such as `{object}_{trial}`."""
     splits: dict[str, list[str]] = field(default_factory=dict)
+    exclude: list[str] = field(default_factory=list)
+    """Patterns of files and episodes to leave out."""
+    task: str | None = None
+    mirror: dict[str, list[str]] = field(default_factory=dict)
+    """For each signal, the channel that takes each one's place in a mirror, with its sign."""
 
 
 Reader = Callable[[Any, str], Any]
@@ -82,8 +100,11 @@ def read_map(path: Path) -> Map:
     try:
         settings = _settings(written, "", dict.fromkeys(SIGNALS, _signal) | TOP)
         signals = {name: settings.pop(name) for name in SIGNALS if name in settings}
-        if "force" not in signals:
-            raise InputError("`force` must name the key or columns that hold the force")
+        for name, spec in settings.pop("signals", {}).items():
+            if signals.setdefault(name, spec) is not spec:
+                raise InputError(f"`{name}` is given twice")
+        if not signals.keys() - {"action"}:
+            raise InputError("`force` must name the key or columns that hold the force, or `signals` others")
         return Map(signals, **settings)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -97,8 +118,10 @@ def _settings(value: Any, where: str, readers: dict[str, Reader]) -> dict[str, A
             raise InputError(f"`{inner}` is no setting; the settings there are: {', '.join(readers)}")
         if key(name) in found:
             raise InputError(f"`{inner}` is given twice")
-        if setting not in ("", "~", "null", "Null", "NULL", [], {}):
+        if setting not in EMPTY:
             found[key(name)] = readers[key(name)](setting, inner)
+        elif where:  # a blank that was never filled in, such as a unit, must not pass for the default
+            raise InputError(f"`{inner}` is empty; fill it in, or delete it")
     return found
 
 
@@ -156,18 +179,60 @@ def _signs(value: Any, where: str) -> list[float]:
     return signs
 
 
-def _signal(value: Any, name: str) -> Signal:
-    settings = _settings(value if isinstance(value, dict) else {"keys": value}, name, SIGNALS[name])
+def _wholes(low: int, high: int) -> Reader:
+    def read(value: Any, where: str) -> list[int]:
+        items = value if isinstance(value, list) else re.split("[,x×]", _text(value, where))
+        if any(_number(item, where) % 1 for item in items):
+            raise InputError(f"`{where}` must be whole numbers")
+        return [_between(low, high, int)(item, where) for item in items]
+
+    return read
+
+
+def _size(value: Any, where: str) -> tuple[int, int]:
+    if len(sides := _wholes(8, 4096)(value, where)) > 2:
+        raise InputError(f"`{where}` must be a height and a width, or the side of a square")
+    return sides[0], sides[-1]
+
+
+def _signal(value: Any, where: str) -> SignalSpec:
+    name = where.removeprefix("signals.")
+    readers = SIGNALS.get(name, OTHER)
+    if standard := STANDARD.get(name):
+        readers = readers | {"role": _one_of(standard.role, hint="; another name may have another role")}
+    settings = _settings(value if isinstance(value, dict) else {"keys": value}, where, readers)
     if "keys" not in settings:
-        raise InputError(f"`{name}.keys` must name the key or columns that hold it")
-    if "unit" in settings and size_of(settings["unit"], UNITS[name]) is None:
+        raise InputError(f"`{where}.keys` must name the key or columns that hold it")
+    if (unit := settings.get("unit")) and not (factor(unit, standard.unit) if standard else is_unit(unit)):
         raise InputError(
-            f"`{name}.unit` must be one of {', '.join(UNITS[name])}, not {settings['unit']!r}; "
-            "`scale` converts anything else"
+            f"`{where}.unit` must convert to {standard.unit}, and {unit!r} does not; "
+            "`scale` converts anything else, and `signals` keeps it as it is"
+            if standard
+            else f"`{where}.unit` must be a unit such as N*m, rad/s or kPa, or counts, not {unit!r}"
         )
-    if name == "image" and len(settings["keys"]) > 1:
-        raise InputError("`image` must name one camera")
-    return Signal(**settings)
+    if standard:
+        settings["role"] = standard.role
+    if name == "image":
+        settings.setdefault("size", (64, 64))
+    return SignalSpec(**settings)
+
+
+def _signals(value: Any, where: str) -> dict[str, SignalSpec]:
+    found = {}
+    for text, entry in _mapping(value, where).items():
+        name = key(text) if key(text) in STANDARD else Signal(text.strip(), (1,)).name
+        if name in found:
+            raise InputError(f"`{where}.{name}` is given twice")
+        found[name] = _signal(entry, f"{where}.{name}")
+    return found
+
+
+def _path(value: Any, where: str) -> str:
+    return _text(value, where).replace("\\", "/").removeprefix("./")
+
+
+def _mirror(value: Any, where: str) -> dict[str, list[str]]:
+    return {name: _texts(order, f"{where}.{name}") for name, order in _mapping(value, where).items()}
 
 
 def _files(value: Any, where: str) -> dict[str, File]:
@@ -201,27 +266,39 @@ def split_name(text: str, where: str) -> str:
 
 
 RATE = _between(0.01, 1e6)
+COUNT = _between(1, 2**20, int)
 TIMING: dict[str, Reader] = {"keys": _texts, "offset": _numbers, "max_gap": _between(0, 1e6)}
-VECTOR = TIMING | {"zero": _numbers, "scale": _numbers, "sign": _signs}
+VECTOR = TIMING | {"zero": _numbers, "scale": _numbers, "sign": _signs, "samples": COUNT}
 PHYSICAL = VECTOR | {"unit": _text, "tare": _between(0, 1e6)}
+IMAGE: dict[str, Reader] = {"size": _size, "kind": _one_of(*get_args(Kind)[1:])}
+OTHER = PHYSICAL | IMAGE
+OTHER |= {
+    "role": _one_of(*get_args(Role)[1:]),
+    "shape": _wholes(1, 2**20),
+    "threshold": _number,
+    "sum": COUNT,
+}
 SIGNALS: dict[str, dict[str, Reader]] = {
-    "force": PHYSICAL | {"normals": _texts},
+    "force": PHYSICAL | {"normals": _texts, "sum": COUNT},
     "action": VECTOR,
     "proprio": VECTOR,
-    "image": TIMING | {"size": _between(8, 1024, int)},
+    "image": TIMING | IMAGE,
     "peak": PHYSICAL,
     "height": PHYSICAL,
     "support": VECTOR,
     "contact": VECTOR,
     "reward": VECTOR,
+    "slip": PHYSICAL,
     "dropped": VECTOR,
 }
 FILE: dict[str, Reader] = {
-    "path": lambda value, where: _text(value, where).replace("\\", "/").removeprefix("./"),
+    "path": _path,
     "time": _text,
     "time_unit": _one_of(*clock.SECONDS),
-    "rate_hz": RATE,
+    "rate_hz": lambda value, where: (_path if "*" in _text(value, where) else RATE)(value, where),
     "starts_with": lambda value, where: key(_text(value, where)),
+    "columns": _texts,
+    "episodes": _text,
 }
 TOP: dict[str, Reader] = {
     "rate_hz": RATE,
@@ -229,4 +306,8 @@ TOP: dict[str, Reader] = {
     "time": _one_of("timestamp", "frame_index", hint="; a log's time column goes under `files.NAME.time`"),
     "tags": _texts,
     "splits": _splits,
+    "signals": _signals,
+    "exclude": lambda value, where: [_path(pattern, where) for pattern in _texts(value, where)],
+    "task": _one_of("lift"),
+    "mirror": _mirror,
 }

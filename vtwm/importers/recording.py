@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -30,10 +31,22 @@ class Series:
     """(N,) s"""
     values: Callable[[list[int]], np.ndarray]
     """(N, C), for C channel numbers."""
-    units: dict[int, str] = field(default_factory=dict)
-    """What the file itself says, by channel number."""
+    unit: Callable[[int, str], str | None] = lambda channel, like: None
+    """What the file itself says of a channel that is wanted in a unit `like` some other."""
     measured: bool = False
     """Whether a real clock gave the times, which makes their rate and gaps worth keeping."""
+    shape: tuple[int, ...] = ()
+    """Of an array's row."""
+    samples: np.ndarray | None = None
+    """(S, C) channel numbers, where the file says that a row holds S samples of C channels."""
+    bookkeeping: frozenset[int] = frozenset()
+    """Clocks and counters, which are picked only by name or number."""
+    sparse: bool = False
+    """Whether NaN marks a row that holds other channels' values only."""
+
+    @property
+    def data(self) -> list[int]:
+        return [i for i in range(len(self.channels)) if i not in self.bookkeeping]
 
 
 @dataclass
@@ -41,38 +54,64 @@ class Recording:
     series: dict[str, Series]
     cameras: dict[str, Camera]
     tags: dict[str, Any] = field(default_factory=dict)
+    paths: dict[str, str] = field(default_factory=dict)
+    """The name of the series or camera at each full path, such as `obs/force`."""
 
     def pick(self, text: str) -> tuple[str, list[int]]:
         """The series and channels that `text` means: `SERIES`, `CHANNEL`, or `SERIES[2, 4:7, CHANNEL]`."""
-        if not any(name.startswith("obs/") for name in self.series):
-            text = text.removeprefix("obs/")  # robomimic's group
+        if not self.paths:
+            text = text.removeprefix("obs/")
         holders = {name: _named(series, text) for name, series in self.series.items()}
         holders = {name: found for name, found in holders.items() if found}
+        choices = [f"{name}[{i}]" for name, found in holders.items() for i in found]
         # A table named `force` with a column `force`: the column is meant.
-        if (name := _find(text, self.series)) and name not in holders:
-            return name, list(range(len(self.series[name].channels)))
-        if sum(map(len, holders.values())) > 1:
-            choices = [f"{name}[{i}]" for name, found in holders.items() for i in found]
+        whole = self._find(text, self.series)
+        if whole and whole not in holders:
+            choices.append(f"{whole}[:]")
+        if len(choices) > 1:
             raise InputError(f"{text!r} could be {' or '.join(choices)}; write one of those")
         if holders:
             return holders.popitem()
-        if (match := PART.fullmatch(text)) and (name := _find(match[1], self.series)):
+        if whole:
+            return whole, self._part(whole, ":")
+        if (match := PART.fullmatch(text)) and (name := self._find(match[1], self.series)):
             return name, [i for part in match[2].split(",") for i in self._part(name, part.strip())]
-        raise InputError(f"there is no {text!r}; there are: {', '.join(map(self._summary, self.series))}")
+        known = [*map(self._summary, self.series), *(f"the camera {name}" for name in self.cameras)]
+        raise InputError(f"there is no {text!r}; there are: {', '.join(known)}")
 
     def camera(self, text: str) -> str:
-        if name := _find(text, self.cameras):
+        if name := self._find(text, self.cameras):
             return name
         raise InputError(f"there is no camera {text!r}; there are: {', '.join(self.cameras) or 'none'}")
 
+    def is_camera(self, text: str) -> bool:
+        return bool(self._find(text, self.cameras)) and not self._find(text, self.series)
+
+    def _find(self, text: str, names: dict[str, Any]) -> str | None:
+        """By its name or path, or else by another letter case or the end of its path."""
+        if (exact := self.paths.get(text, text)) in names:
+            return exact
+        spellings = self.paths | {name: name for name in names}
+        found = {name for path, name in spellings.items() if f"/{key(path)}".endswith(f"/{key(text)}")}
+        if len(found := found & names.keys()) > 1:
+            raise InputError(f"{text!r} could be {' or '.join(sorted(found))}; write one of those")
+        return found.pop() if found else None
+
     def _part(self, name: str, part: str) -> list[int]:
-        width = len(self.series[name].channels)
-        found = _named(self.series[name], part)
+        series = self.series[name]
+        width, found = len(series.channels), _named(series, part)
         if re.fullmatch(r"-?\d{1,9}", part) and -width <= int(part) < width:
             found = [int(part) % width]
+        elif part == ":":
+            found = series.data
         elif match := SLICE.fullmatch(part):
             ends = [int(end) if end else None for end in match.groups()]
             found = list(range(width)[slice(*ends)]) if all(abs(end or 0) <= width for end in ends) else []
+            for i in series.bookkeeping.intersection(found):
+                raise InputError(
+                    f"{name}[{part}] takes in {series.channels[i]}, a clock or counter; "
+                    f"the columns count from 0: {self._summary(name)}"
+                )
         if not found:
             raise InputError(f"there is no {name}[{part}]: {self._summary(name)} has {width} channels")
         return found
@@ -131,8 +170,10 @@ def on_arrival(values: np.ndarray) -> np.ndarray:
     return np.concatenate([values[:1], values])
 
 
-def _find(text: str, names: dict[str, Any]) -> str | None:
-    return text if text in names else next((name for name in names if key(name) == key(text)), None)
+def fits_any(name: str, patterns: Sequence[str]) -> bool:
+    """Whether a wildcard pattern fits a path, one of its folders, or its end, in any letter case."""
+    within = f"/{name}/".casefold()
+    return any(fnmatchcase(within, f"*/{pattern.strip('/').casefold()}/*") for pattern in patterns)
 
 
 def _named(series: Series, text: str) -> list[int]:

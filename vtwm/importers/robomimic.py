@@ -2,16 +2,23 @@
 
 import json
 import math
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
+from functools import partial, reduce
+from operator import getitem
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 
+from vtwm.episodes import lift
+from vtwm.episodes.signals import STANDARD
 from vtwm.errors import InputError
 from vtwm.importers.importing import blaming
-from vtwm.importers.mapping import Map, Signal
+from vtwm.importers.mapping import Map, SignalSpec
 from vtwm.importers.recording import Recording, Series, listed, numbered, on_arrival, reading
 from vtwm.importers.video import natural
 
@@ -30,6 +37,8 @@ KEYS = {
 
 NORMALS = {1: ["0"], 2: ["0", "1"], 3: ["0"], 6: ["0", "3"]}
 """The normal forces in `finger_force`, by its width: each finger's first channel."""
+OWN = ("actions", "rewards", "dones", "states")
+"""The layout's own arrays beside `obs`, which these names mean even if an observation shares them."""
 MAX_BYTES = 2**32
 
 
@@ -48,6 +57,8 @@ class Robomimic:
                 raise InputError(f"{path} has no episodes under `data`, so it is not in robomimic's layout")
             self.names = sorted(data, key=natural)
             self.rate_hz = _rate(data) or rate_hz
+            robots = _stated(data, "env_kwargs", "robots")
+            self.panda_lift = _stated(data, "env_name") == "Lift" and robots in ("Panda", ["Panda"])
         with reading(f"{path}: `mask` must hold lists of episode names"):
             masks = self.file.get("mask", {})
             self.splits = {
@@ -66,9 +77,24 @@ class Robomimic:
         if found.get("finger_force") not in NORMALS:
             return None
         keys = {signal: [key for key in keys if key in found] for signal, keys in KEYS.items()}
-        signals = {signal: Signal(keys, size=None) for signal, keys in keys.items() if keys}
-        force = Signal(KEYS["force"], sign=[1], normals=NORMALS[found["finger_force"]])
-        return Map(signals | {"force": force})
+        signals = {name: SignalSpec(own, role=STANDARD[name].role) for name, own in keys.items() if own}
+        force = replace(signals["force"], sign=[1], normals=NORMALS[found["finger_force"]])
+        return self.with_task(Map(signals | {"force": force}))
+
+    def with_task(self, mapping: Map) -> Map:
+        """Declare the lift where `env_args` names it and a Panda, and the map takes its keys as they are."""
+        specs = {name: mapping.signals[name] for name in lift.WIDTHS if name in mapping.signals}
+        if not self.panda_lift or mapping.task or len(specs) < len(lift.WIDTHS):
+            return mapping
+        with blaming(self, self.names[0]):
+            series = self.read(self.names[0]).series
+        same = specs["force"].normals == list(map(str, lift.NORMALS)) and all(
+            [key.removeprefix("obs/") for key in spec.keys] == KEYS[name]
+            and sum(len(series[key].channels) for key in KEYS[name] if key in series) == lift.WIDTHS[name]
+            and not (spec.zero or spec.scale or spec.samples or spec.sum or -1 in (spec.sign or ()))
+            for name, spec in specs.items()
+        )
+        return replace(mapping, task="lift") if same else mapping
 
     def read(self, name: str) -> Recording:
         with reading("it cannot be read"):
@@ -81,28 +107,45 @@ class Robomimic:
             recording = Recording({}, {}, dict(json.loads(demo.attrs.get("condition", "{}"))))
             after = demo.get("next_obs")
             lengths: dict[str, int] = {}
-            for group in (demo["obs"], demo):
-                for key, array in group.items():
-                    if isinstance(array, h5py.Dataset) and array.ndim and array.dtype.kind in "biuf":
-                        self._add(recording, key, array, None if group is demo else after, lengths)
+            arrays = dict(_arrays(demo["obs"], "obs/", 3)) | dict(_arrays(demo, "/", 1))
+            uses = Counter(path.partition("/")[2] for path in arrays)
+            for path, array in arrays.items():
+                group, _, key = path.partition("/")
+                name = key if uses[key] == 1 or (not group and key in OWN) else path
+                recording.paths[path] = name
+                rows = partial(_rows, name, key, array, after if group else None, lengths)
+                steps = len(array) + bool((group and after is not None) or name == "rewards")
+                self._add(recording, name, array, rows, steps)
         return recording
 
     def _add(
-        self,
-        recording: Recording,
-        key: str,
-        array: h5py.Dataset,
-        after: h5py.Group | None,
-        lengths: dict[str, int],
+        self, recording: Recording, name: str, array: h5py.Dataset, rows: Callable[[], np.ndarray], steps: int
     ) -> None:
-        rows = partial(_rows, key, array, after, lengths)
-        steps = len(array) + (after is not None or key == "rewards")
-        times = partial(_times, steps, self.rate_hz or 1.0)
-        if array.ndim == 4:
-            recording.cameras[key] = lambda: ((i / (self.rate_hz or 1.0), x) for i, x in enumerate(rows()))
-        elif 0 < (width := math.prod(array.shape[1:])) <= 2**16:
-            series = Series(numbered(width), times, lambda picked: rows().reshape(-1, width)[:, picked])
-            recording.series.setdefault(key, series)
+        rate_hz, shape = self.rate_hz or 1.0, array.shape[1:]
+        if len(shape) == 3:
+            recording.cameras[name] = lambda: ((i / rate_hz, x) for i, x in enumerate(rows()))
+        is_picture = len(shape) == 3 and array.dtype == np.uint8 and min(shape[:2]) >= 8
+        if not is_picture and 0 < (width := math.prod(shape)) <= 2**16:
+            recording.series[name] = Series(
+                numbered(width),
+                partial(_times, steps, rate_hz),
+                lambda picked: rows().reshape(-1, width)[:, picked],
+                lambda channel, like: _unit(array),
+                shape=shape,
+            )
+
+
+def _arrays(group: h5py.Group, prefix: str, depth: int) -> Iterator[tuple[str, h5py.Dataset]]:
+    for key, item in group.items():
+        if isinstance(item, h5py.Group) and depth > 1:
+            yield from _arrays(item, f"{prefix}{key}/", depth - 1)
+        elif isinstance(item, h5py.Dataset) and item.ndim and item.dtype.kind in "biuf":
+            yield prefix + key, item
+
+
+def _unit(array: h5py.Dataset) -> str | None:
+    unit = next((array.attrs[name] for name in ("unit", "units") if name in array.attrs), "")
+    return (unit.decode(errors="replace") if isinstance(unit, bytes) else str(unit)) or None
 
 
 def _times(steps: int, rate_hz: float) -> np.ndarray:
@@ -111,18 +154,20 @@ def _times(steps: int, rate_hz: float) -> np.ndarray:
     return np.arange(steps) / rate_hz
 
 
-def _rows(key: str, array: h5py.Dataset, after: h5py.Group | None, lengths: dict[str, int]) -> np.ndarray:
+def _rows(
+    name: str, key: str, array: h5py.Dataset, after: h5py.Group | None, lengths: dict[str, int]
+) -> np.ndarray:
     """An array's rows, and for an observation the last of `next_obs`. `lengths` notes the arrays read."""
-    lengths[key] = len(array)
+    lengths[name] = len(array)
     other = next(iter(lengths))
     if not len(array) or len(array) != lengths[other]:
-        beside = f", but {other} has {lengths[other]}" if other != key else ""
-        raise InputError(f"{key} has {len(array)} rows{beside}")
+        beside = f", but {other} has {lengths[other]}" if other != name else ""
+        raise InputError(f"{name} has {len(array)} rows{beside}")
     if array.nbytes > MAX_BYTES:
-        raise InputError(f"{key} is over the limit of {MAX_BYTES >> 30} GiB for an array")
-    with reading(f"{key} cannot be read"):
+        raise InputError(f"{name} is over the limit of {MAX_BYTES >> 30} GiB for an array")
+    with reading(f"{name} cannot be read"):
         if after is None:
-            return on_arrival(array[()]) if key == "rewards" else array[()]
+            return on_arrival(array[()]) if name == "rewards" else array[()]
         if (shape := getattr(next_array := after.get(key), "shape", "absent")) != array.shape:
             raise InputError(f"obs/{key} is {array.shape}, but next_obs/{key} is {shape}")
         later = next_array[-1:] if array.ndim == 4 else next_array[()]
@@ -131,8 +176,15 @@ def _rows(key: str, array: h5py.Dataset, after: h5py.Group | None, lengths: dict
         return np.concatenate([array[()], later[-1:]])
 
 
-def _rate(data: h5py.Group) -> float | None:
+def _stated(data: h5py.Group, *keys: str) -> Any:
+    """A value in `env_args`, if it is there."""
     with suppress(KeyError, TypeError, ValueError):
-        rate = float(json.loads(data.attrs["env_args"])["env_kwargs"]["control_freq"])
+        return reduce(getitem, keys, json.loads(data.attrs["env_args"]))
+    return None
+
+
+def _rate(data: h5py.Group) -> float | None:
+    with suppress(TypeError, ValueError):
+        rate = float(_stated(data, "env_kwargs", "control_freq"))
         return rate if 0 < rate < math.inf else None
     return None

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from vtwm.importers.cells import (
     ungrouped,
 )
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
 MAX_BYTES = 2**30
 HEAD = 200
 """The rows among which the header must be."""
@@ -34,11 +35,18 @@ VALUE = re.compile(rf"{NUMBER.pattern}|(?i:true|false|yes|no)")
 COUNTER = re.compile(r"time|stamp|(?<![a-z])(t|[mun]s|sec(ond)?s?|millis|frame|step|seq|tick)(?![a-z])")
 """A column that counts time or steps, in which nothing is a name."""
 SPREADSHEET_ERROR = re.compile(r"#([A-Z/0]+[!?]|N/A)")
-UNIT = re.compile(
-    r"[(\[].*[)\]]|-?|[mµun]?s|sec(ond)?s?|[mk]?N|newtons?|k?gf?|grams?|lb[fs]?|[cm]?m(/s.?)?|N.?m|m?V|k?Pa"
-    r"|rad(/s)?|(deg|°)C?|counts?|%",
+SYMBOL = re.compile(
+    r"(?:micro|milli|kilo)?(?:newton|second|gram|met(?:er|re)|volt)s?|pounds?|counts?|secs?|[mµμun]?s"
+    r"|(?:[mk]?N|lbf?|kgf?).?(?:[cm]?m|in|ft)|(?:da|[mkµμuc])?N|k?gf?|lb[fs]?|ozf?|[cm]?m(?:/s\^?.?)?"
+    r"|m?V|k?Pa|rad(?:/s)?|(?:deg|°)C?|%",
     re.IGNORECASE,
 )
+UNIT = re.compile(rf"[(\[].*[)\]]|-?|{SYMBOL.pattern}", re.IGNORECASE)
+
+
+class NoHeader(InputError):
+    width = 0
+    """How many values its rows have."""
 
 
 def _find(name: str, columns: Sequence[str]) -> list[int]:
@@ -79,7 +87,7 @@ class CsvTable:
     lines: list[int]
     """Each row's line in the file."""
     preamble: list[str]
-    """The lines above the header."""
+    """The lines above the header, and the comments right under it."""
     separator: str
     cut_short: bool
     """Whether the file ends in the middle of a row, as a killed logger's does."""
@@ -101,6 +109,11 @@ class CsvTable:
 
     def text(self, name: str) -> list[str]:
         return self.cells(name).to_pylist()
+
+    def only(self, rows: np.ndarray) -> "CsvTable":
+        """The rows that a mask (N,) selects."""
+        body = self.rows[rows]
+        return replace(self, rows=body, lines=body.line.tolist(), cut_short=self.cut_short and rows[-1])
 
     def numbers(self, name: str) -> np.ndarray:
         """A column as finite float64. A point or comma is a decimal mark, unless it could group thousands."""
@@ -134,11 +147,11 @@ class CsvTable:
             raise InputError(f"{self.path}, line {self.lines[row]}: {name} {cell[:40]!r} {problem}")
 
 
-def read_table(path: Path | str, columns: Sequence[str] = ()) -> CsvTable:
+def read_table(path: Path | str, columns: Sequence[str] = (), names: Sequence[str] = ()) -> CsvTable:
     """Read a UTF-8 table. Its header is the first line that has all of `columns`.
 
     Without `columns`, the header is the last line of text above the first full row with a number. A row of
-    units under it joins the names, as in `Fz (mN)`.
+    units under it joins the names, as in `Fz (mN)`. `names` are the columns of a table with no header.
     """
     path = Path(path)
     if path.stat().st_size > MAX_BYTES:
@@ -150,24 +163,34 @@ def read_table(path: Path | str, columns: Sequence[str] = ()) -> CsvTable:
     opening = text[: 2**20].split("\n", HEAD)[:HEAD]
     try:
         separator = _separator(opening)
+        if separator == " ":
+            text, separator = re.sub(r"(?<=\S) +(?=[^\s(\[])", "\t", re.sub("(?m)^# +", "#", text)), "\t"
         rows = _split(text, separator)
     except csv.Error as error:
         raise InputError(f"{path} is not a CSV table: {error}") from None
     head = [rows.row(i) for i in range(min(len(rows), HEAD))]
     for row in head:
         row[0] = row[0].removeprefix("#").lstrip() or row[0]  # as numpy.savetxt writes a header
-    top = _header(head, columns, path)
-    header, (body, commented_out) = head[top], _data(rows[top + 1 :], rows.row(top))
+    if names:
+        data = (i for i, row in enumerate(head) if _is_data(row, len(names)) and rows.row(i) == row)
+        top = next(data, len(head))
+        header, (body, commented_out) = list(names), _data(rows[top:], list(names))
+        if (width := max(body.width if len(body) else map(len, head), default=len(names))) != len(names):
+            raise InputError(f"{path} has {width} values a row, but the map's `columns` names {len(names)}")
+    else:
+        top = _header(head, columns, path)
+        header, (body, commented_out) = head[top], _data(rows[top + 1 :], rows.row(top))
     if len(body) and _is_units(units := body.row(0)) and len(units) <= len(header):
         units = [unit.strip("()[]-") for unit in units]
         header = [f"{name} ({unit})" if unit else name for name, unit in zip_longest(header, units)]
         body = body[1:]
     if not len(body):
-        raise InputError(f"{path} has a header but no rows")
+        raise InputError(f"{path} has {'' if names else 'a header but '}no rows")
     if (wide := body.width > len(header)).any():
         line, width = body.line[wide][0], body.width[wide][0]
         raise InputError(f"{path}, line {line}: {width} values under {len(header)} column names")
-    preamble = [line.strip() for line in opening[: rows.line[top] - 1]]
+    notes = [line for line in opening[rows.line[top] : body.line[0] - 1] if line.startswith("#")]
+    preamble = [line.strip() for line in opening[: rows.line[top] - 1] + notes]
     narrow = len(body) > 1 and body.width[-1] < body.width[:-1].min()
     cut_short = bool(narrow) and not text.endswith(("\n", separator))
     return CsvTable(path, header, body, body.line.tolist(), preamble, separator, cut_short, commented_out)
@@ -176,6 +199,8 @@ def read_table(path: Path | str, columns: Sequence[str] = ()) -> CsvTable:
 def _separator(lines: list[str]) -> str:
     """The comma loses a tie where it may be a decimal mark."""
     last = next((line for line in reversed(lines) if line.strip()), "")
+    if not re.search(r"[,;\t|]", last) and len(words := last.split()) > 1 and all(map(NUMBER.match, words)):
+        return " "
     candidates = ",;\t|" if re.search(r"(?<![0-9]),|,(?![0-9])", last) else ";\t|,"
     return max(candidates, key=lambda candidate: _evidence(lines, candidate))
 
@@ -230,6 +255,12 @@ def _are_names(cells: pa.Array, others: pa.Array, column: str) -> np.ndarray:
     return ~repeats & ~matches(cells, re.compile(r"#+\s.*"))
 
 
+def _is_data(row: list[str], width: int) -> bool:
+    """Whether a row of a table with no header is neither a title nor a setting such as `Rate,100`."""
+    opens = bool(OPENS_DATA.fullmatch(row[0]))
+    return any(map(NUMBER.fullmatch, row)) and (opens or len(row) >= max(width, 3))
+
+
 def _is_units(row: list[str]) -> bool:
     return all(map(UNIT.fullmatch, row))
 
@@ -244,6 +275,8 @@ def _header(rows: list[list[str]], columns: Sequence[str], path: Path) -> int:
         raise InputError(f"{path} has no column {missing[0]!r}; it has: {', '.join(best) or 'nothing'}")
     filled = [sum(map(bool, row)) for row in rows]
     numeric = [any(map(NUMBER.fullmatch, row)) for row in rows]
+    if rows and not any(numeric):  # text alone, such as an episode's tags
+        return filled.index(max(filled))
     widths = [width for width, data in zip(filled, numeric, strict=True) if data]
     usual = max(set(widths), key=widths.count, default=0)
     # Lines above a header may hold numbers too, as in `Sample rate,1000`, but they open with a label.
@@ -255,7 +288,9 @@ def _header(rows: list[list[str]], columns: Sequence[str], path: Path) -> int:
             if above:
                 return max(above, key=lambda j: (not _is_units(rows[j]), j))
             break
-    raise InputError(
+    error = NoHeader(
         f"{path} needs a line of column names, none of them a number, above rows of numbers; "
-        "commas, semicolons, tabs or bars must separate them"
+        "commas, semicolons, tabs, bars or spaces must separate them. In a map, `columns` can name them"
     )
+    error.width = usual
+    raise error

@@ -1,6 +1,7 @@
 """The tags and splits that a map gives to episodes."""
 
 import re
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -8,25 +9,42 @@ from vtwm.episodes.names import key, label
 from vtwm.episodes.schema import role_of
 from vtwm.errors import InputError
 from vtwm.importers.mapping import Map, split_name
-from vtwm.importers.recording import Source, listed
-from vtwm.importers.tables import read_table
+from vtwm.importers.recording import Source, fits_any, listed
+from vtwm.importers.tables import TABLE_SUFFIXES, read_table
 
 Tags = dict[str, dict[str, str]]
 """By episode."""
 
 
 def tag_tables(source: Path, mapping: Map) -> list[Path]:
-    folder = source if source.is_dir() else source.parent
-    return [folder / entry for entry in mapping.tags if "{" not in entry]
+    """The tables that list episodes, and those that each episode has for itself."""
+    entries = [entry for entry in mapping.tags if "{" not in entry]
+    folder = _folder(source)
+    return [path for e in entries for path in (sorted(folder.glob(f"**/{e}")) if "*" in e else [folder / e])]
 
 
-def read_tags(source: Source, mapping: Map) -> Tags:
-    tags: Tags = {name: {} for name in source.names}
-    for pattern in (entry for entry in mapping.tags if "{" in entry):
-        _from_names(pattern, tags)
-    for path in tag_tables(source.path, mapping):
-        add_from_table(path, tags)
+def _folder(source: Path) -> Path:
+    return source if source.is_dir() else source.parent
+
+
+def read_tags(source: Source, mapping: Map, names: list[str]) -> Tags:
+    tags: Tags = {name: {} for name in names}
+    for entry in sorted(mapping.tags, key=lambda entry: "{" not in entry):
+        if "{" in entry:
+            _from_names(entry, tags)
+        elif "*" in entry:
+            for name, own in tags.items():
+                own |= _own_table(_folder(source.path) / entry.replace("*", name))
+        else:
+            add_from_table(_folder(source.path) / entry, tags, excluded=mapping.exclude)
     return unified(tags)
+
+
+def _own_table(path: Path) -> dict[str, str]:
+    table = read_table(path)
+    if len(table.lines) != 1:
+        raise InputError(f"{path} has {len(table.lines)} rows, but an episode's own table of tags has one")
+    return {key(column): cell for column in table.columns if column and (cell := table.text(column)[0])}
 
 
 def unified(tags: Tags) -> Tags:
@@ -46,7 +64,7 @@ def _from_names(pattern: str, tags: Tags) -> None:
         own.update(zip(map(key, parts[1::2]), match.groups(), strict=True))
 
 
-def add_from_table(path: Path, tags: Tags, kind: str = "episode") -> None:
+def add_from_table(path: Path, tags: Tags, kind: str = "episode", excluded: Sequence[str] = ()) -> None:
     """`kind` is the column of names. Each other column is a tag."""
     table, seen = read_table(path, [kind]), set()
     columns = {key(column): table.text(column) for column in table.columns if column}
@@ -54,12 +72,18 @@ def add_from_table(path: Path, tags: Tags, kind: str = "episode") -> None:
     names = {key(name): name for name in tags}
     for row, text in enumerate(episodes):
         where, name = f"{path}, line {table.lines[row]}", text if text in tags else names.get(key(text))
+        if name is None and _left_out(text, excluded):
+            continue
         if name is None:
             raise InputError(f"{where}: there is no {kind} {text!r}; there are: {listed(list(tags), 3)}")
         if name in seen:
             raise InputError(f"{where}: {kind} {name} is listed twice")
         seen.add(name)
         tags[name] |= {tag: cells[row] for tag, cells in columns.items() if cells[row]}
+
+
+def _left_out(name: str, excluded: Sequence[str]) -> bool:
+    return any(fits_any(name + suffix, excluded) for suffix in ("", *TABLE_SUFFIXES))
 
 
 def tagged_splits(tags: Tags) -> dict[str, str]:
@@ -78,15 +102,16 @@ def assign_splits(source: Source, mapping: Map, tags: Tags) -> dict[str, list[st
         for pattern in patterns:
             # Only a wildcard costs a pass over the names, so that a long list of names stays quick.
             names = [pattern] if pattern in tags else _like(pattern, tags)
-            if not names:
+            if not names and not _left_out(pattern, mapping.exclude):
                 raise InputError(
                     f"{pattern!r} in the map's `splits.{split}` fits none of {listed(source.names, 3)}"
                 )
             for name in names:
                 if placed.setdefault(name, split) != split:
                     raise InputError(f"the map puts episode {name} in {placed[name]} and in {split}")
+    gone = set(source.names) - tags.keys()
     splits = {
-        split: [name for name in names if name not in placed or not role_of(split)]
+        split: [name for name in names if name not in gone and (name not in placed or not role_of(split))]
         for split, names in source.splits.items()
     }
     return add_to_splits(splits, source.names, placed)

@@ -1,0 +1,87 @@
+"""One table of a log: its clock, its trials, and its columns as a series."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+import pyarrow.compute as pc
+
+from vtwm.episodes.names import key
+from vtwm.errors import InputError
+from vtwm.importers import clock
+from vtwm.importers.cells import flags
+from vtwm.importers.mapping import File
+from vtwm.importers.preamble import counts_per_unit, quantity
+from vtwm.importers.recording import Series, listed
+from vtwm.importers.tables import CsvTable
+from vtwm.importers.units import column_unit
+
+RATE = re.compile(r"((sampl(e|ing)|frame)_?)?(frequency|freq|rate|fps|hz)(_hz|_?[(\[]hz[)\]])?")
+TRIAL = re.compile(r"(trial|episode|demo|run)(_?(id|index|no|number))?")
+
+
+def time_column(table: CsvTable, spec: File) -> str | None:
+    return spec.time if spec.time or spec.rate_hz else clock.time_column(table)
+
+
+def table_times(table: CsvTable, spec: File, rate_hz: float | None, name: str) -> np.ndarray:
+    """(N,) s"""
+    if column := time_column(table, spec):
+        return clock.read_times(table, column, spec.time_unit)
+    if (times := clock.counted_times(table, rate_hz)) is None:
+        raise InputError(
+            f"{table.path} has no time column among {listed(table.columns, 16)}; "
+            f"give `files.{name}` a `time` column, or a `rate_hz` if its rows are evenly spaced"
+        )
+    return times
+
+
+def stated_rate(table: CsvTable) -> float:
+    """Hz, from a table of one row that describes an episode."""
+    columns = [column for column in table.columns if RATE.fullmatch(key(column))]
+    if len(columns) != 1 or len(table.lines) != 1 or not (rate := table.numbers(columns[0])[0]) > 0:
+        raise InputError(f"{table.path} must have one row, with one positive `rate_hz` or `frequency_hz`")
+    return float(rate)
+
+
+def trial_column(table: CsvTable, spec: File) -> str | None:
+    """A column such as `trial`, if the clock begins again just where that changes."""
+    column, time = next((c for c in table.columns if TRIAL.fullmatch(key(c))), None), time_column(table, spec)
+    if not column or not time:
+        return None
+    trials, restarts = np.array(table.text(column)), np.diff(table.numbers(time)) < 0
+    return column if restarts.any() and (trials[1:] != trials[:-1])[restarts].all() else None
+
+
+def series_of(table: CsvTable, spec: File, times: Callable[[], np.ndarray]) -> Series:
+    named = {table.index(name) for name in (spec.time, spec.episodes) if name and name in table}
+    bookkeeping = frozenset(named | {i for i, name in enumerate(table.columns) if clock.is_bookkeeping(name)})
+    counts = cache(lambda measured: counts_per_unit(table, measured))
+
+    def filled(index: int) -> np.ndarray:
+        return flags(pc.not_equal(table.rows.column(index), ""))
+
+    @cache
+    def messages() -> np.ndarray:
+        """(N,) whether a row has any value. In one that has, an empty cell is another sensor's."""
+        return np.any([filled(i) for i in range(len(table.columns)) if i not in bookkeeping], axis=0)
+
+    def numbers(index: int) -> np.ndarray:
+        name = table.columns[index]
+        if (rows := filled(index)).all():
+            return table.numbers(name) / counts(quantity(name))
+        values, rows = np.full(len(rows), np.nan), rows | ~messages()
+        if rows.any():
+            values[rows] = table.only(rows).numbers(name) / counts(quantity(name))
+        return values
+
+    return Series(
+        table.columns,
+        times,
+        lambda picked: np.stack(list(map(numbers, picked)), axis=1),
+        lambda index, like: column_unit(table, table.columns[index], like),
+        measured=True,
+        bookkeeping=bookkeeping,
+        sparse=True,
+    )
