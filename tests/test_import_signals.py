@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from helpers import SHARED, needs_shared, vtwm
-from own_recordings import documented, imported, refused, write_csv
+from own_recordings import documented, imported, refused, write_csv, write_robomimic
 from vtwm.importers.units import factor
 
 STEPS = np.arange(6.0)
@@ -179,6 +179,23 @@ def test_the_draft_never_takes_a_torque_for_a_force(tmp_path, capsys, names):
     write_csv(tmp_path / "logs/a.csv", {"t": MS / 1000} | {name: i + 0 * MS for i, name in enumerate(names)})
     episode = imported(tmp_path / "logs", drafted(capsys, tmp_path / "logs")).read("a")
     assert (episode.force[0].tolist(), episode["torque"][0].tolist()) == ([0, 1, 2], [3, 4, 5])
+
+
+@pytest.mark.parametrize("name", ["wrench", "force_torque"])
+def test_a_whole_wrench_is_no_force(tmp_path, capsys, name):
+    source = write_robomimic(tmp_path / "demo.hdf5", [3], force=name)
+    assert "seems a torque" in refused(capsys, source, f"force: {name}")
+    episode = imported(source, drafted(capsys, source)).read("demo_0")
+    np.testing.assert_allclose([episode.force[0], episode["torque"][0]], [[0, 0.1, 0.2], [0.3, 0.4, 0.5]])
+
+
+def test_the_draft_names_the_columns_of_a_table_with_no_header(tmp_path, capsys):
+    for name in "ab":
+        (tmp_path / f"logs/{name}").mkdir(parents=True)
+        (tmp_path / f"logs/{name}/force.dat").write_text("".join(f"{n / 1000}\t{n} \t\n" for n in MS))
+        (tmp_path / f"logs/{name}/angles.dat").touch()
+    episode = imported(tmp_path / "logs", drafted(capsys, tmp_path / "logs")).read("b")
+    assert episode.force[:3, 0].tolist() == [0, 50, 100]
 
 
 def test_the_draft_finds_numbered_pads_and_the_table_that_describes_each_episode(tmp_path, capsys):

@@ -114,6 +114,7 @@ def test_episodes_are_found_at_any_depth_in_natural_order(logs):
         ({"t": MS / 1000 + (MS > 500), "fz": MS}, "has a gap"),
         ({"t": MS / 1000, "fz": -MS}, "mostly negative"),
         ({"t": MS / 1000, "fz": np.where(MS == 7, np.nan, 1)}, "line 9: fz 'nan' is not a finite number"),
+        ({"t": MS / 1000, "fz": np.where(MS == 7, "", "1"), "x": MS}, "line 9: fz '' is not a finite number"),
         ({"t": MS / 1000, "fz (V)": MS}, "force.scale"),
         ({"t": MS / 1000, "fz (mN)": MS}, "force has fz (mN) where episode a has fz"),
         ({"t": MS / 1000, "fy": MS}, "there is no 'fz'; there are: log (t, fy)"),

@@ -1,5 +1,6 @@
 """One recording to one episode: the map's signals, resampled causally onto one clock."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -18,6 +19,8 @@ from vtwm.importers.tracks import BRIEF, Track, read_signal
 from vtwm.importers.units import name_and_unit
 
 MAX_STEPS = 2_000_000
+WRENCH = re.compile(r"(wrench|force.?torque|(?<![a-z])ft)\w*\[[345]\]")
+"""The last three of a wrist sensor's six numbered channels."""
 
 
 @dataclass
@@ -128,8 +131,8 @@ def _normals(spec: SignalSpec, channels: list[str]) -> list[int]:
     choices = ", ".join(f"{i} ({channel})" for i, channel in enumerate(channels[:12]))
     if spec.normals is None and len(channels) > 1:
         for channel in channels:
-            if quantity(channel) in ("torque", "time"):
-                raise InputError(f"force has {channel}, which is no force; torques go under `signals`")
+            if quantity(channel) == "torque" or WRENCH.search(key(channel)):
+                raise InputError(f"force has {channel}, which seems a torque; torques go under `signals`")
         return []
     normals = []
     for text in spec.normals or ["0"]:

@@ -3,6 +3,8 @@
 from contextlib import suppress
 from dataclasses import asdict, replace
 
+import numpy as np
+
 from vtwm.episodes.schema import role_of
 from vtwm.errors import InputError
 from vtwm.importers import clock
@@ -27,6 +29,10 @@ def describe(source: Source) -> tuple[str, str]:
     found = [f"{source.path}: {source.kind}, {len(source.names)} episodes{rate} ({listed(source.names, 3)})"]
     found += [f"  {name}: {_contents(series)}" for name, series in recording.series.items()]
     found += [f"  {name}: camera" for name in filter(recording.is_camera, recording.cameras)]
+    if isinstance(source, Logs) and source.unused:
+        found.append(
+            f"  left out, as the first episode has no readable log like them: {listed(source.unused, 3)}"
+        )
     kinds = sort_channels(recording)
     touch = [name for kind in ("force", "torque", "taxels") for name, _ in kinds.get(kind, [])]
     if not touch:
@@ -47,16 +53,15 @@ def describe(source: Source) -> tuple[str, str]:
 
 def _arranged(logs: Logs) -> Map:
     """Its files, by what the first episode's are like: tags, tables with no header, tables with no clock."""
-    specs, tables = dict(logs.specs), {}
+    specs, tables, faults = dict(logs.specs), {}, []
     for name in logs.tables:
         try:
-            tables[name] = logs.table(name, logs.names[0])
-        except NoHeader as error:
-            if not error.width:
-                raise
-            columns = [f"{name}_{i}" for i in range(error.width)]
-            specs[name] = replace(specs[name], columns=columns)
-            tables[name] = read_table(logs.file(name, logs.names[0]), names=columns)
+            tables[name], specs[name] = _first_table(logs, name)
+        except InputError as error:
+            faults.append(error)
+            del specs[name]
+    if not tables:
+        raise faults[0]
     facts = [name for name, table in tables.items() if len(table.lines) == 1 and len(tables) > 1]
     rates = [specs[name].path for name in facts if _has_rate(tables[name])]
     tags = [specs.pop(name).path for name in facts] + [INDEX] * (logs.folder / INDEX).is_file()
@@ -71,6 +76,20 @@ def _arranged(logs: Logs) -> Map:
         elif sibling := timed.get(len(tables[name].lines)):
             specs[name] = replace(specs[name], time=sibling)
     return Map(files=specs, tags=tags)
+
+
+def _first_table(logs: Logs, name: str) -> tuple[CsvTable, File]:
+    """With names for its columns, if it has no header."""
+    try:
+        return logs.table(name, logs.names[0]), logs.specs[name]
+    except NoHeader as error:
+        columns = [f"{name}_{i}" for i in range(error.width)]
+        if len(columns) < 2:
+            raise
+    path = logs.file(name, logs.names[0])
+    if (np.diff(read_table(path, names=columns).numbers(columns[0])) > 0).all():
+        columns[0] = "time"
+    return read_table(path, names=columns), replace(logs.specs[name], columns=columns)
 
 
 def _has_rate(table: CsvTable) -> bool:

@@ -53,11 +53,7 @@ def sort_channels(recording: Recording) -> dict[str, Channels]:
         forces = [i for i, kind in kinds.items() if kind == "force"]
         axes = all(quantity(series.channels[i]) == "force" for i in forces)
         by_number = not axes or all(series.channels[i][-1].isdigit() for i in forces)
-        if whole == "torque" and "force" in key(name) and len(kinds) == 6 and not forces:
-            kinds |= dict.fromkeys(series.data[:3], "force")
-        elif (
-            len(forces) == 6 and by_number and not FINGERS.search(key(f"{name} {series.channels[forces[0]]}"))
-        ):
+        if len(forces) == 6 and by_number and not FINGERS.search(key(f"{name} {series.channels[forces[0]]}")):
             kinds |= dict.fromkeys(forces[3:], "torque")  # a wrench
         elif len(forces) > MAX_FORCES and series.samples is None:
             kinds |= dict.fromkeys(forces, "taxels")
@@ -92,9 +88,13 @@ def signal_lines(recording: Recording, found: dict[str, Channels]) -> list[str]:
 
     if torques := found.get("torque"):
         stated = all(_unit(recording.series[name], i, "N*m") for name, i in torques)
-        propose(
-            "torque", {"keys": _keys(recording, torques), "unit": not stated and "N*m", "role": "forecast"}
-        )
+        six = len(torques) == 6 and "force" not in found and not stated
+        settings = {
+            "keys": _keys(recording, torques),
+            "unit": not (stated or six) and "N*m",
+            "role": "forecast",
+        }
+        propose("torque", settings, "add its unit; if the first three are forces, move them to `force`" * six)
     for name, own in _by_series(found.get("taxels", [])).items():
         propose(name, {"keys": _keys(recording, own), **_taxels(recording.series[name], own)})
     for signal in ("action", "proprio", "peak", "height", "support", "contact", "reward"):

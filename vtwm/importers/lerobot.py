@@ -198,7 +198,7 @@ class LeRobot:
             end = float(episode.get(f"videos/{key}/to_timestamp", math.inf))
         rows, stamps, tolerance = clocks()
         # From here on, a packed video belongs to the next episode.
-        frames = read_frames(path, span=(start - 1e-3, end - 1e-3))
+        frames = read_frames(path, span=(start - 0.25 / self.fps, end - 0.25 / self.fps))
         nearest, following = next(frames), next(frames, None)
         for row, (time, wanted) in enumerate(zip(rows, start + stamps, strict=True)):
             while following and (following.time or 0) - wanted < wanted - (nearest.time or 0):

@@ -1,8 +1,10 @@
 """One table of a log: its clock, its trials, and its columns as a series."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pyarrow.compute as pc
@@ -14,7 +16,7 @@ from vtwm.importers.cells import flags
 from vtwm.importers.mapping import File
 from vtwm.importers.preamble import counts_per_unit, quantity
 from vtwm.importers.recording import Series, listed
-from vtwm.importers.tables import CsvTable
+from vtwm.importers.tables import CsvTable, read_table
 from vtwm.importers.units import column_unit
 
 RATE = re.compile(r"((sampl(e|ing)|frame)_?)?(frequency|freq|rate|fps|hz)(_hz|_?[(\[]hz[)\]])?")
@@ -54,6 +56,16 @@ def trial_column(table: CsvTable, spec: File) -> str | None:
     return column if restarts.any() and (trials[1:] != trials[:-1])[restarts].all() else None
 
 
+def read_trials(path: Path, column: str, names: tuple[str, ...]) -> dict[str, CsvTable]:
+    """A table's rows by their value in `column`."""
+    table, rows = read_table(path, names=names), defaultdict(list)
+    for row, trial in enumerate(table.text(column)):
+        if not trial:
+            raise InputError(f"{path}, line {table.lines[row]}: {column} is empty")
+        rows[trial].append(row)
+    return {trial: table.only(np.array(own)) for trial, own in rows.items()}
+
+
 def series_of(table: CsvTable, spec: File, times: Callable[[], np.ndarray]) -> Series:
     named = {table.index(name) for name in (spec.time, spec.episodes) if name and name in table}
     bookkeeping = frozenset(named | {i for i, name in enumerate(table.columns) if clock.is_bookkeeping(name)})
@@ -64,16 +76,19 @@ def series_of(table: CsvTable, spec: File, times: Callable[[], np.ndarray]) -> S
 
     @cache
     def messages() -> np.ndarray:
-        """(N,) whether a row has any value. In one that has, an empty cell is another sensor's."""
-        return np.any([filled(i) for i in range(len(table.columns)) if i not in bookkeeping], axis=0)
+        """(N,) whether a row has a value in a column that other rows leave empty."""
+        columns = (filled(i) for i in range(len(table.columns)) if i not in bookkeeping)
+        return np.any([rows & ~rows.all() for rows in columns], axis=0)
 
     def numbers(index: int) -> np.ndarray:
         name = table.columns[index]
         if (rows := filled(index)).all():
             return table.numbers(name) / counts(quantity(name))
-        values, rows = np.full(len(rows), np.nan), rows | ~messages()
+        if rows.mean() > 0.6:  # no slower sensor's, so an empty cell is a fault unless its row is another's
+            rows = rows | ~messages()
+        values = np.full(len(rows), np.nan)
         if rows.any():
-            values[rows] = table.only(rows).numbers(name) / counts(quantity(name))
+            values[rows] = table.only(np.flatnonzero(rows)).numbers(name) / counts(quantity(name))
         return values
 
     return Series(

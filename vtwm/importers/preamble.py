@@ -37,10 +37,11 @@ def _has(words: str, text: str) -> bool:
 
 def quantity(column: str) -> str | None:
     """What a name such as `Tz` or `wrench.force.x` says that a column measures."""
+    column = re.sub("force.?torque", "wrench", key(column))
     ends = [
         (match.end(), name)
         for name, words in WORDS.items()
-        for match in re.finditer(f"(?<![a-z])({words}|{AXES.get(name, words)})(?![a-z])", key(column))
+        for match in re.finditer(f"(?<![a-z])({words}|{AXES.get(name, words)})(?![a-z])", column)
     ]
     return max(ends)[1] if ends else None  # the last word is the most specific
 

@@ -111,9 +111,10 @@ class CsvTable:
         return self.cells(name).to_pylist()
 
     def only(self, rows: np.ndarray) -> "CsvTable":
-        """The rows that a mask (N,) selects."""
+        """Some rows, by their ascending numbers."""
         body = self.rows[rows]
-        return replace(self, rows=body, lines=body.line.tolist(), cut_short=self.cut_short and rows[-1])
+        cut_short = self.cut_short and body.line[-1] == self.lines[-1]
+        return replace(self, rows=body, lines=body.line.tolist(), cut_short=cut_short)
 
     def numbers(self, name: str) -> np.ndarray:
         """A column as finite float64. A point or comma is a decimal mark, unless it could group thousands."""
@@ -172,8 +173,7 @@ def read_table(path: Path | str, columns: Sequence[str] = (), names: Sequence[st
     for row in head:
         row[0] = row[0].removeprefix("#").lstrip() or row[0]  # as numpy.savetxt writes a header
     if names:
-        data = (i for i, row in enumerate(head) if _is_data(row, len(names)) and rows.row(i) == row)
-        top = next(data, len(head))
+        top = next((i for i in range(len(head)) if _is_data(rows.row(i), len(names))), len(head))
         header, (body, commented_out) = list(names), _data(rows[top:], list(names))
         if (width := max(body.width if len(body) else map(len, head), default=len(names))) != len(names):
             raise InputError(f"{path} has {width} values a row, but the map's `columns` names {len(names)}")
@@ -182,7 +182,10 @@ def read_table(path: Path | str, columns: Sequence[str] = (), names: Sequence[st
         header, (body, commented_out) = head[top], _data(rows[top + 1 :], rows.row(top))
     if len(body) and _is_units(units := body.row(0)) and len(units) <= len(header):
         units = [unit.strip("()[]-") for unit in units]
-        header = [f"{name} ({unit})" if unit else name for name, unit in zip_longest(header, units)]
+        header = [
+            f"{name.removesuffix(f' ({unit})')} ({unit})" if unit else name
+            for name, unit in zip_longest(header, units)
+        ]
         body = body[1:]
     if not len(body):
         raise InputError(f"{path} has {'' if names else 'a header but '}no rows")
@@ -257,6 +260,8 @@ def _are_names(cells: pa.Array, others: pa.Array, column: str) -> np.ndarray:
 
 def _is_data(row: list[str], width: int) -> bool:
     """Whether a row of a table with no header is neither a title nor a setting such as `Rate,100`."""
+    if row[0].startswith("#"):
+        return bool(SPREADSHEET_ERROR.fullmatch(row[0]))
     opens = bool(OPENS_DATA.fullmatch(row[0]))
     return any(map(NUMBER.fullmatch, row)) and (opens or len(row) >= max(width, 3))
 
