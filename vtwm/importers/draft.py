@@ -83,7 +83,7 @@ def _first_table(logs: Logs, name: str) -> tuple[CsvTable, File]:
     try:
         return logs.table(name, logs.names[0]), logs.specs[name]
     except NoHeader as error:
-        columns = [f"{name}_{i}" for i in range(error.width)]
+        columns = [f"c{i}" for i in range(error.width)]
         if len(columns) < 2:
             raise
     path = logs.file(name, logs.names[0])
