@@ -17,9 +17,10 @@ from vtwm.control.metrics import outcome
 from vtwm.episodes.store import MANIFEST, Store
 from vtwm.errors import InputError
 from vtwm.policy import figures
-from vtwm.policy.base import Policy, PolicyController
+from vtwm.policy.base import Policy
 from vtwm.policy.grip import Exploring, GripPolicy
 from vtwm.policy.grip_module import GripLearner
+from vtwm.policy.runtime import GuardedController
 from vtwm.results import Cell, Results, Table
 from vtwm.sim.builtin import Builtin
 from vtwm.sim.conditions import MAX_EPISODES, PAPER_DOMAINS, conditions
@@ -71,7 +72,7 @@ class Rehearsal(Callback):
         if trainer.is_global_zero:
             module = trainer.lightning_module
             budget = module.hparams.get("budget", task.BUDGET)
-            episodes = run(PolicyController(_on_cpu(policy), budget), self.conditions)
+            episodes = run(GuardedController(_on_cpu(policy), budget), self.conditions)
             outcomes = [outcome(episode, budget) for episode in episodes]
             for measure in ("success", "lifted", "dropped", "violated"):
                 score[f"executed/{measure}"] = float(np.mean([getattr(each, measure) for each in outcomes]))

@@ -20,10 +20,9 @@ from vtwm.control.metrics import outcome
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.experiments import named
-from vtwm.policy.base import PolicyController
 from vtwm.policy.grip import RESERVE, Grasp, GripPolicy, remember
 from vtwm.policy.methods import trained
-from vtwm.policy.runtime import Runtime
+from vtwm.policy.runtime import GuardedController, Runtime
 from vtwm.runs import Run
 from vtwm.runs.checkpoints import read_checkpoint
 from vtwm.sim.conditions import PAPER_DOMAINS, conditions
@@ -35,8 +34,11 @@ CONDITIONS = [each for domain in PAPER_DOMAINS for each in conditions(domain, 2,
 
 @pytest.fixture(scope="module")
 def probed():
-    controller = named.controller("probe")
-    return run(controller, CONDITIONS), Grasp.of(controller.state)
+    episodes, state = run(named.controller("probe"), CONDITIONS), torch.zeros(8, GripPolicy.state_size)
+    for step in range(task.CONTROL_END):
+        signals = [[getattr(each, name)[step] for each in episodes] for name in ("force", "proprio")]
+        state = remember(state, *(torch.from_numpy(np.stack(rows)) for rows in signals))
+    return episodes, Grasp.of(state)
 
 
 def readings(episode):
@@ -174,9 +176,11 @@ def test_the_runtime_gives_the_commands_that_were_executed(probed):
         ({"force": [np.nan] * 6}, "invalid"),
         ({"proprio": [np.inf] * 9}, "invalid"),
         ({"force": [1e30] * 6}, "invalid"),
+        ({"force": [-50, 0, 0] * 2}, "invalid"),
+        ({"force": [50, 0, 0] * 2}, "invalid"),
         ({"age": 0.2}, "stale"),
         ({"age": np.nan}, "stale"),
-        ({"time": 39}, "stale"),
+        ({"time": 39 / 20}, "stale"),
         ({"time": np.nan}, "stale"),
     ],
 )
@@ -187,7 +191,7 @@ def test_a_faulty_reading_holds_and_is_forgotten(fault, status, probed, grip_run
             held = faulty.step(reading | fault)
             assert held.status == status and not held.action.any()
         np.testing.assert_array_equal(
-            faulty.step(reading | {"time": time}).action, clean.step(reading).action
+            faulty.step(reading | {"time": time / 20}).action, clean.step(reading).action
         )
 
 
@@ -216,16 +220,22 @@ def test_the_export_acts_as_the_runtime_does(grip_run, probed, tmp_path, capsys)
         expected = runtime.step(reading)
         np.testing.assert_allclose(action, expected.action, atol=1e-5)
         assert status == {30: 1, 50: 2}.get(step, 0)
+    fast = readings(probed[0][5])[0] | {"budget": 7, "age": 0, "period": 0.02}
+    inputs, state = {name: np.asarray(value, np.float32) for name, value in fast.items()}, 0 * state
+    for _ in range(5):
+        action, status, state = session.run(None, inputs | {"state": state})
+    assert status == 3 and not action.any()
+    assert [each.name for each in session.get_inputs()] == ["state", "force", "proprio", "budget", "age"]
 
 
 def test_a_run_folder_is_a_controller(grip_run):
-    assert isinstance(controller := named.controller(str(grip_run), 6), PolicyController)
+    assert isinstance(controller := named.controller(str(grip_run), 6), GuardedController)
     assert outcome(run(controller, CONDITIONS[:1])[0], 6).success
 
 
-def test_an_object_too_heavy_for_the_budget_is_let_go_before_the_lowering():
+def test_an_object_too_heavy_for_the_budget_is_let_go():
     heavy = [each for each in CONDITIONS if each.needed_force > 4]
     assert heavy
-    for episode in run(PolicyController(GripPolicy(), budget=4), heavy):
+    for episode in run(named.controller("probe", 4), heavy):
         assert episode.height.max() < task.ALOFT
-        assert not episode.peak[task.CONTROL_END :].any() and episode.peak.max() < 1.5 * 4
+        assert not episode.peak[task.CONTROL_END :].any() and episode.peak.max() < 4

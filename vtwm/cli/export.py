@@ -23,13 +23,17 @@ def main(argv: list[str]) -> None:
     run = Run.open(args.run, "policy")
 
     # After the quick checks, as these take seconds to import.
+    import numpy as np
+    import onnx
     import torch
 
-    from vtwm.policy.runtime import SHAPES, STATUSES
+    from vtwm.policy.guard import PERIOD, STATUSES
+    from vtwm.policy.runtime import SHAPES
 
     runtime = run.load()
     shapes = {"state": (runtime.guarded.state_size,), "force": SHAPES["force"], "proprio": SHAPES["proprio"]}
-    inputs = {name: torch.zeros(shape) for name, shape in (shapes | {"budget": (), "age": ()}).items()}
+    shapes |= dict.fromkeys(["budget", "age", "period"], ())
+    inputs = {name: torch.zeros(shape) for name, shape in shapes.items()}
     if runtime.policy.needs_camera:
         inputs["image"] = torch.zeros(SHAPES["image"], dtype=torch.uint8)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -45,6 +49,8 @@ def main(argv: list[str]) -> None:
     model = program.model_proto
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with this computer's paths
+    # An input with an initializer is optional.
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(PERIOD, np.float32), "period"))
     model.metadata_props.add(key="statuses", value=json.dumps(STATUSES))
     write_bytes(args.out, model.SerializeToString())
     described = ", ".join(f"{name} {tuple(values.shape)}" for name, values in inputs.items())

@@ -35,18 +35,16 @@ def controller(name: str, budget: float = task.BUDGET) -> Controller:
         raise InputError(f"controller {name!r} is neither a run folder nor one of {NAMES}")
 
     # Here, as torch takes seconds to import and the controllers above do without it.
-    from vtwm.policy.base import Policy, PolicyController
+    from vtwm.policy.assisted import AssistedFeedback
+    from vtwm.policy.base import PolicyController
     from vtwm.policy.grip import GripPolicy
+    from vtwm.policy.runtime import GuardedController
 
-    policy: Policy = GripPolicy()
-    if name != "probe":
-        from vtwm.policy.assisted import AssistedFeedback
-
-        if kind in ASSISTED and world:
-            policy = AssistedFeedback(Run.open(world, "wm").load().model, ASSISTED[kind], budget)
-        else:
-            policy = Run.open(name, "policy").load().policy
-    return PolicyController(policy, budget)
+    if kind in ASSISTED and world:  # the study's baseline, which keeps the script's clock and is not deployed
+        model = Run.open(world, "wm").load().model
+        return PolicyController(AssistedFeedback(model, ASSISTED[kind], budget), budget)
+    policy = GripPolicy() if name == "probe" else Run.open(name, "policy").load().policy
+    return GuardedController(policy, budget)
 
 
 def weights(*controllers: Controller) -> list[str]:

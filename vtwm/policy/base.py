@@ -11,6 +11,9 @@ from vtwm.control.base import Observation
 from vtwm.control.task import IMAGE_SIZE, WIDTHS
 from vtwm.datamodules.samples import History, WindowShape
 
+TOUCH = 0.3
+"""N over which a finger touches."""
+
 
 class Reading(NamedTuple):
     """An `Observation`'s signals as tensors."""
@@ -24,6 +27,11 @@ class Reading(NamedTuple):
     image: Tensor | None = None
     """(B, 64, 64, 3) uint8"""
 
+    @classmethod
+    def of(cls, observation: Observation) -> "Reading":
+        signals = (observation.force, observation.proprio, observation.action, observation.image)
+        return cls(*(torch.from_numpy(values) for values in signals if values is not None))
+
 
 class Policy(nn.Module):
     state_size: int
@@ -35,7 +43,10 @@ class Policy(nn.Module):
         raise NotImplementedError
 
     def act(self, state: Tensor, step: Tensor, budget: Tensor) -> Tensor:
-        """(B, 2): vertical command and gripper rate, at the task's `step` (B,) under `budget` (B,) N."""
+        """(B, 2): vertical command and gripper rate, under `budget` (B,) N.
+
+        `step` (B,) counts from the task's `CONTROL_START`, once the fingers begin to close.
+        """
         raise NotImplementedError
 
 
@@ -79,7 +90,7 @@ def as_action(command: Tensor) -> Tensor:
 
 
 class PolicyController:
-    """A policy as the `Controller` of a batch of episodes."""
+    """A bare policy as the `Controller` of a batch of episodes. One that is deployed has its guard."""
 
     def __init__(self, policy: Policy, budget: float = task.BUDGET) -> None:
         self.policy, self.budget, self.needs_camera = policy, budget, policy.needs_camera
@@ -89,9 +100,7 @@ class PolicyController:
 
     @torch.inference_mode()
     def step(self, observation: Observation) -> np.ndarray:
-        signals = (observation.force, observation.proprio, observation.action, observation.image)
-        reading = Reading(*(torch.from_numpy(values) for values in signals if values is not None))
-        self.state = self.policy.observe(self.state, reading)
+        self.state = self.policy.observe(self.state, Reading.of(observation))
         size = len(self.state)
         if not task.CONTROL_START <= observation.step < task.CONTROL_END:
             return np.zeros((size, 2), np.float32)

@@ -2,58 +2,48 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from vtwm.control import task
+from vtwm.control.base import Observation
 from vtwm.control.task import IMAGE_SIZE
 from vtwm.errors import InputError
-from vtwm.policy.base import Policy, Reading, as_action
+from vtwm.policy.base import Policy, PolicyController, Reading
+from vtwm.policy.guard import PERIOD, STATUSES, Guarded, Status
 from vtwm.policy.methods import trained
 from vtwm.runs import Run
 
-Status = Literal["ok", "stale", "invalid"]
-STATUSES: tuple[Status, ...] = ("ok", "stale", "invalid")
-"""In the order of their codes."""
-MAX_AGE = 0.15
-"""s after which a reading is stale: three control periods."""
-LARGEST = 1e4
-"""No force in N or position in m is this large. Such a reading is a fault, and could overflow the state."""
 SHAPES = {"force": (6,), "proprio": (9,), "image": (IMAGE_SIZE, IMAGE_SIZE, 3)}
 
 
-class Guarded(nn.Module):
-    """One control step of one robot, with the safe hold. `vtwm export` writes exactly this."""
+class OneRobot(Guarded):
+    """`Guarded` with no batch axis. `vtwm export` writes exactly this."""
 
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self.policy = policy
-        self.state_size = 1 + task.ACTION_SIZE + policy.state_size
-        """The steps taken, the last action, and the policy's own state."""
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:  # type: ignore[override]
+        action, status, state = super().forward(*(each[None] for each in inputs))
+        return action[0], status[0], state[0]
 
-    def forward(
-        self,
-        state: Tensor,
-        force: Tensor,
-        proprio: Tensor,
-        budget: Tensor,
-        age: Tensor,
-        image: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The action (7,), the status code and the next state. A hold is the zero action."""
-        steps, last, memory = state[None].split([1, task.ACTION_SIZE, self.policy.state_size], dim=1)
-        after = self.policy.observe(
-            memory, Reading(force[None], proprio[None], last, None if image is None else image[None])
-        )
-        command = self.policy.act(after, steps[0] + task.CONTROL_START, budget[None])
-        valid = (torch.cat([force, proprio, budget[None], command[0]]).abs() < LARGEST).all() & (budget > 0)
-        ok = valid & (age <= MAX_AGE)
-        action = torch.where(ok, as_action(command.clamp(-1, 1)), 0.0)
-        state = torch.cat([steps + ok.float(), action, torch.where(ok, after, memory)], dim=1)
-        return action[0], (~ok).long() + (~valid).long(), state[0]
+
+class GuardedController(PolicyController):
+    """A policy as it is deployed, for a batch of episodes: it is reset when the fingers are in place."""
+
+    def reset(self, batch_size: int) -> None:
+        self.guarded = Guarded(self.policy)
+        self.state = torch.zeros(batch_size, self.guarded.state_size)
+
+    @torch.inference_mode()
+    def step(self, observation: Observation) -> np.ndarray:
+        size = len(self.state)
+        if not task.CONTROL_START <= observation.step < task.CONTROL_END:
+            return np.zeros((size, 2), np.float32)
+        force, proprio, _, image = Reading.of(observation)
+        budget, age, period = (torch.full((size,), float(value)) for value in (self.budget, 0, PERIOD))
+        action, _, self.state = self.guarded(self.state, force, proprio, budget, age, period, image)
+        return action[:, task.COMMAND].numpy()
 
 
 class Command(NamedTuple):
@@ -75,7 +65,7 @@ class Command(NamedTuple):
 
 class Runtime:
     def __init__(self, policy: Policy) -> None:
-        self.policy, self.guarded = policy, Guarded(policy)
+        self.policy, self.guarded = policy, OneRobot(policy)
         self.signals = ["force", "proprio", *["image"] * policy.needs_camera]
         self.reset(task.BUDGET)
 
@@ -84,26 +74,32 @@ class Runtime:
         if budget is not None:
             task.require_budget(budget)
             self._budget = torch.tensor(float(budget))
-        self._state, self._time = torch.zeros(self.guarded.state_size), -math.inf
+        self._state, self._time = torch.zeros(self.guarded.state_size), math.nan
 
     @torch.inference_mode()
     def step(self, observation: Mapping[str, Any]) -> Command:
         """The next command; call it at 20 Hz.
 
-        `observation` has `force` (6,) N, `proprio` (9,) and, for a policy that needs it, `image`. It is stale
-        if its optional `age` is over 0.15 s, or its optional `time` is no later than the previous one's.
+        `observation` has `force` (6,) N, `proprio` (9,) and, for a policy that needs it, `image`. The
+        optional `age` and `time`, in s, let the guard check that it is fresh and that the rate is right.
         """
         force, proprio, *image = (self._signal(observation, signal) for signal in self.signals)
-        age, time = float(observation.get("age", 0.0)), observation.get("time")
-        if time is not None:
-            if not self._time < time < math.inf:
-                age = math.inf
-            if math.isfinite(time):
-                self._time = time
+        age, period = torch.tensor(
+            [float(observation.get("age", 0.0)), self._period(observation.get("time"))]
+        )
         action, status, self._state = self.guarded(
-            self._state, force, proprio, self._budget, torch.tensor(age), *image
+            self._state, force, proprio, self._budget, age, period, *image
         )
         return Command(action.numpy(), STATUSES[int(status)])
+
+    def _period(self, time: float | None) -> float:
+        """s since the reading before. In double precision, as `time` may count from 1970."""
+        if time is None:
+            return PERIOD
+        if not math.isfinite(time):
+            return math.nan
+        before, self._time = self._time, float(time)
+        return PERIOD if math.isnan(before) else self._time - before
 
     def _signal(self, observation: Mapping[str, Any], signal: str) -> Tensor:
         if not isinstance(observation, Mapping) or signal not in observation:
