@@ -51,6 +51,7 @@ def fit(store: Store, preset: str, seed: int, held: list[str], root: Path) -> Ru
     if not Run(root).finished:
         options = {
             "config": PRESETS[preset],
+            "data.split.calibration": 0.15,
             "data.root": store.root,
             "data.split.hold_out": json.dumps({"object": held} if held else {}),
             "run_dir": root,

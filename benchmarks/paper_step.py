@@ -84,7 +84,7 @@ def usual_terms(model: Any, batch: dict[str, Tensor]) -> Terms:
     for action in batch["actions"].unbind(1):
         states.append(network.dynamics(torch.cat([states[-1], action], dim=-1)))
     latents = torch.stack(states, dim=1)
-    force, height, support, contact, reward, peak = network.physical(latents).split(network.outputs, dim=-1)
+    force, height, support, contact, reward, peak = network.physical(latents).split(network.sizes, dim=-1)
     thumbnails = F.avg_pool2d(frames[:, :, -3:].flatten(0, 1), 4)
     return {
         "force": F.huber_loss(force, scales.force.normalise(batch["force"])),

@@ -1,14 +1,23 @@
 """What every DataModule does: open a store, split it by trajectory, and serve each split's batches."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
+import torch
 from lightning import LightningDataModule
+from torch.utils.data import DataLoader
 
 from vtwm.datamodules.batches import Batches, Cutter
 from vtwm.datamodules.splits import SplitConfig, names_of_tests, resolve_splits
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
+
+
+def loader(batches: Iterable[Any]) -> DataLoader:
+    """Of whole batches: for models this small, collating samples would cost more than the step."""
+    # With a generator of its own, it leaves the training order's random numbers alone.
+    return DataLoader(batches, batch_size=None, collate_fn=lambda batch: batch, generator=torch.Generator())  # type: ignore[arg-type]
 
 
 class EpisodeDataModule(LightningDataModule):
@@ -42,7 +51,8 @@ class EpisodeDataModule(LightningDataModule):
                 raise InputError(f"data.{option} must be positive, not {value}")
         self.store = Store(root)
         self.layout = self.store.layout
-        self.splits = resolve_splits(self.store, split or SplitConfig())
+        self.split_config = split or SplitConfig()
+        self.splits = resolve_splits(self.store, self.split_config)
         self.batch_size, self.min_batches, self.memory_mb = batch_size, min_batches, memory_mb
 
     def cutter(self, training: bool) -> Cutter:
@@ -53,9 +63,7 @@ class EpisodeDataModule(LightningDataModule):
         cutter = self.cutter(training)
         store, names = (self.store, self.splits[split]) if store is None else (store, list(store.entries))
         samples = sum(len(cutter.starts(store.entries[name].length)) for name in names)
-        if samples == 0:
-            raise InputError(f"{store.root}: every episode of split {split} is too short for a sample")
-        return Batches(
+        batches = Batches(
             store,
             names,
             cutter,
@@ -64,15 +72,30 @@ class EpisodeDataModule(LightningDataModule):
             memory_mb=self.memory_mb if training else self.memory_mb / 4,
             rank=self.trainer.global_rank if self.trainer else 0,
             world=self.trainer.world_size if self.trainer else 1,
-            repeats=math.ceil(self.min_batches / math.ceil(samples / self.batch_size)) if training else 1,
+            repeats=math.ceil(self.min_batches / math.ceil((samples or 1) / self.batch_size))
+            if training
+            else 1,
             keep=split in ("train", "valid"),
+            device=self.device,
         )
+        return self.require_samples(batches, split)
+
+    def require_samples(self, batches: Batches, split: str) -> Batches:
+        if not batches.groups:
+            raise InputError(
+                f"{batches.store.root}: every episode of split {split} is too short for a sample"
+            )
+        return batches
+
+    @property
+    def device(self) -> torch.device | None:
+        return self.trainer.strategy.root_device if self.trainer else None
 
     def train_dataloader(self) -> Any:
-        return self.batches("train", training=True)
+        return loader(self.batches("train", training=True))
 
     def val_dataloader(self) -> Any:
-        return self.batches("valid")
+        return loader(self.batches("valid"))
 
     @property
     def test_splits(self) -> list[str]:
@@ -80,4 +103,4 @@ class EpisodeDataModule(LightningDataModule):
         return ["calibration", *names_of_tests(self.splits)]
 
     def test_dataloader(self) -> Any:
-        return [self.batches(split) for split in self.test_splits]
+        return [loader(self.batches(split)) for split in self.test_splits]

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import IterableDataset
 
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import Store
@@ -18,6 +20,11 @@ SAMPLE_BYTES = 150
 """What indexing and drawing a sample takes. It outweighs a recording of few channels."""
 MAX_ROWS = 2**24
 """The most that `torch.multinomial` draws from."""
+
+
+def moved(values: Tensor, device: torch.device) -> Tensor:
+    """From pinned memory, so that the host does not wait for a GPU."""
+    return (values.pin_memory() if device.type == "cuda" else values).to(device, non_blocking=True)
 
 
 @dataclass
@@ -36,13 +43,19 @@ class Pack:
     @classmethod
     def of(cls, episodes: Sequence[dict[str, Tensor]]) -> "Pack":
         """From what `Cutter.prepare` gives."""
-        length = torch.tensor([len(episode["force"]) for episode in episodes])
+        length = torch.tensor([len(episode["action"]) for episode in episodes])
         signals = {name: torch.cat([episode[name] for episode in episodes]) for name in episodes[0]}
         return cls(signals, length.cumsum(0) - length, length, torch.arange(len(length)))
 
     def rows(self, episode: Tensor, steps: Tensor) -> Tensor:
         """The rows of `steps` (B, K) in `episode` (B,). Past either end of an episode, that end repeats."""
         return self.first[episode, None] + steps.clamp(min=0).minimum(self.length[episode, None] - 1)
+
+    def to(self, device: torch.device) -> "Pack":
+        if device == self.first.device:
+            return self
+        signals = {name: moved(values, device) for name, values in self.signals.items()}
+        return Pack(signals, *(moved(values, device) for values in (self.first, self.length, self.ids)))
 
     def take(self, signal: str, rows: Tensor) -> Tensor:
         return self.signals[signal].index_select(0, rows.flatten()).unflatten(0, rows.shape)
@@ -77,10 +90,23 @@ class Cutter(Generic[B]):
         raise NotImplementedError
 
 
-class Batches(Generic[B]):
+class Loaded(NamedTuple):
+    """A pack on the device, with its samples, (N,) each."""
+
+    group: np.ndarray
+    pack: Pack
+    episode: Tensor
+    start: Tensor
+    weight: Tensor
+    priority: Tensor | None
+    """On the host, which draws them."""
+
+
+class Batches(IterableDataset, Generic[B]):
     """One split's batches. Each process of `world` gets its part of every batch, with none repeated.
 
-    Episodes are loaded in packs of at most `memory_mb`. With `keep`, a split that fits in one stays loaded.
+    Episodes lie on `device`, where batches are cut. With `keep`, a split within `memory_mb` stays there.
+    A larger one comes in packs of half that, and the next is read while one is used.
     Training order comes from torch's global generator. `repeats` lengthens a training epoch.
     """
 
@@ -96,10 +122,11 @@ class Batches(Generic[B]):
         world: int = 1,
         repeats: int = 1,
         keep: bool = False,
+        device: torch.device | None = None,
     ) -> None:
         self.store, self.names, self.cutter, self.batch_size = store, names, cutter, batch_size
         self.shuffle, self.rank, self.world, self.repeats = shuffle, rank, world, repeats
-        self.keep = keep
+        self.keep, self.device = keep, device or torch.device("cpu")
         self.lengths = np.array([store.entries[name].length for name in names], dtype=int)
         self.counts = np.array([len(cutter.starts(length)) for length in self.lengths], dtype=int)
         usable = np.flatnonzero(self.counts)
@@ -107,8 +134,9 @@ class Batches(Generic[B]):
         if len(usable):
             row_bytes = sum(values[0].nbytes for values in self._read(usable[0]).values())
             row_bytes += SAMPLE_BYTES * self.counts[usable].sum() / self.lengths[usable].sum()
-            self.groups = self._divide(usable, min(memory_mb * 2**20 / row_bytes, MAX_ROWS))
-        self._kept: tuple[Pack, Tensor, Tensor, Tensor | None] | None = None
+            rows = min(memory_mb * 2**20 / row_bytes, MAX_ROWS)
+            self.groups = self._divide(usable, rows if self.lengths[usable].sum() <= rows else rows / 2)
+        self._kept: Loaded | None = None
 
     def _divide(self, usable: np.ndarray, rows: float) -> list[np.ndarray]:
         """Packs of at most `rows` rows, or of one episode."""
@@ -134,14 +162,21 @@ class Batches(Generic[B]):
         if self.shuffle:
             generator.manual_seed(int(torch.randint(2**62, ())))
             order = torch.randperm(len(order), generator=generator).tolist()
-        for index in order:
-            yield from self._pack_batches(index, generator)
+        if len(order) == 1:
+            loaded = self._kept or self._load(self.groups[0])
+            self._kept = loaded if self.keep else None
+            yield from self._pack_batches(loaded, generator)
+            return
+        with ThreadPoolExecutor(1) as reader:
+            loads = (reader.submit(self._load, self.groups[index]) for index in order)
+            coming = next(loads, None)
+            while coming:
+                loaded = coming.result()
+                coming = next(loads, None)
+                yield from self._pack_batches(loaded, generator)
 
-    def _pack_batches(self, index: int, generator: torch.Generator) -> Iterator[B]:
-        pack, episode, start, priority = loaded = self._kept or self._load(self.groups[index])
-        if self.keep and len(self.groups) == 1:
-            self._kept = loaded
-        weight = torch.ones(len(start)) if priority is None else priority.mean() / priority
+    def _pack_batches(self, loaded: Loaded, generator: torch.Generator) -> Iterator[B]:
+        group, pack, episode, start, weight, priority = loaded
         draws = len(start) * self.repeats
         if priority is not None:
             chosen = torch.multinomial(priority, draws, replacement=True, generator=generator)
@@ -149,19 +184,19 @@ class Batches(Generic[B]):
             chosen = torch.randperm(draws, generator=generator) % len(start)
         else:
             chosen = torch.arange(draws)
-        for batch in chosen.tensor_split(self._batches(self.groups[index])):
+        for batch in moved(chosen, self.device).tensor_split(self._batches(group)):
             mine = batch.tensor_split(self.world)[self.rank]
             yield self.cutter.cut(pack, episode[mine], start[mine], weight[mine])
 
     def _read(self, index: int) -> dict[str, Tensor]:
         return self.cutter.prepare(self.store.read(self.names[index], self.cutter.signals))
 
-    def _load(self, group: np.ndarray) -> tuple[Pack, Tensor, Tensor, Tensor | None]:
+    def _load(self, group: np.ndarray) -> Loaded:
         length = torch.from_numpy(self.lengths[group])
         first = length.cumsum(0) - length
         signals: dict[str, Tensor] = {}
         # One thread reads while this one copies. HDF5 takes no more than one.
-        for row, episode_signals in zip(first.tolist(), threaded(self._read, group, 1, 8), strict=True):
+        for row, episode_signals in zip(first.tolist(), threaded(self._read, group, 1, 2), strict=True):
             for name, values in episode_signals.items():
                 if name not in signals:
                     signals[name] = values.new_empty((int(length.sum()), *values.shape[1:]))
@@ -171,4 +206,7 @@ class Batches(Generic[B]):
         episode = torch.repeat_interleave(torch.from_numpy(self.counts[group]))
         starts = map(self.cutter.starts, length.tolist())
         start = torch.cat([torch.arange(each.start, each.stop, each.step) for each in starts])
-        return pack, episode, start, self.cutter.priority(pack, episode, start) if self.shuffle else None
+        priority = self.cutter.priority(pack, episode, start) if self.shuffle else None
+        weight = torch.ones(len(start)) if priority is None else priority.mean() / priority
+        episode, start, weight = (moved(values, self.device) for values in (episode, start, weight))
+        return Loaded(group, pack.to(self.device), episode, start, weight, priority)

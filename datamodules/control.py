@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.data import IterableDataset
 
 from vtwm.control import task
-from vtwm.datamodules.base import EpisodeDataModule
+from vtwm.datamodules.base import EpisodeDataModule, loader
 from vtwm.datamodules.batches import Batches, Pack
 from vtwm.datamodules.samples import Window, WindowShape
 from vtwm.datamodules.splits import names_of_tests
@@ -48,7 +49,7 @@ class StartCutter(WindowCutter):
         return Start(**vars(super().cut(pack, episode, start, weight)), state=state)
 
 
-class Updates:
+class Updates(IterableDataset):
     """An epoch of a fixed number of batches, each from a source drawn by its share."""
 
     def __init__(self, count: int, sources: Callable[[], dict[Batches, float]]) -> None:
@@ -78,11 +79,7 @@ class ControlDataModule(EpisodeDataModule):
         if updates < 1 or not 0 <= recorded_share < 1:
             raise InputError("data.updates must be at least 1, and data.recorded_share from 0 to under 1")
         super().__init__(root=str(root), **kwargs)
-        if not task.is_standard(self.layout):
-            raise InputError(
-                "policies need the lifting task's six force, nine proprioception and seven action channels, "
-                f"which {root} does not declare; if it has them, import it with `task: lift` in the map"
-            )
+        task.require_standard(self.layout, f"a policy of {root}")
         if min(entry.length for entry in self.store.entries.values()) <= task.CONTROL_START + 1:
             raise InputError(
                 f"{root} has episodes that end before step {task.CONTROL_START}, where control begins"
@@ -108,8 +105,8 @@ class ControlDataModule(EpisodeDataModule):
                 self._training[store] = self.batches("train", training=True, store=executed)
         return {self._training[store]: share for store, share in shares.items()}
 
-    def train_dataloader(self) -> Updates:
-        return Updates(self.updates, self._sources)
+    def train_dataloader(self) -> Any:
+        return loader(Updates(self.updates, self._sources))
 
     @property
     def test_splits(self) -> list[str]:

@@ -12,12 +12,14 @@ from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.stats.conformal import episodes_needed
 
-CALIBRATION_SHARE = 0.15
+SHARES = {"valid": 0.1, "calibration": 0.15}
 MIN_CALIBRATION = episodes_needed(0.1)
 """Fewer episodes give infinite bounds at the default miss rate."""
 ENOUGH_EPISODES = 25
 """A store of this size can spare `MIN_CALIBRATION`, as long as `MIN_TRAIN` episodes stay in train."""
 MIN_TRAIN = 3
+STORED_CALIBRATION, DRAWN_CALIBRATION = episodes_needed(0.05), 100
+"""Episodes from which a store's own calibration split, or a drawn one, is used in place of cross-fitting."""
 
 Value = str | int | float
 Splits = dict[str, list[str]]
@@ -29,9 +31,9 @@ class SplitConfig:
     """How to make the splits that a store lacks. Splits that it has are kept.
 
     Args:
-        valid: Share of the training pool to set aside for validation.
+        valid: Share of the training pool to set aside for validation. If unset, 0.1.
         calibration: Likewise, for calibration. If unset, 0.15, but from 25 episodes up at least the nine
-            that a finite 90% bound needs.
+            that a finite 90% bound needs. A model that cross-fits sets aside only the shares that are given.
         test: Likewise, for testing.
         seed: Seed of the draw. It is apart from the training seed, so that seeds share a split.
         group_by: An episode tag, such as `object` or `day`, whose episodes stay in one split.
@@ -39,7 +41,7 @@ class SplitConfig:
             calibration, and become `test_held_out`.
     """
 
-    valid: float = 0.1
+    valid: float | None = None
     calibration: float | None = None
     test: float = 0.15
     seed: int = 0
@@ -61,6 +63,24 @@ def resolve_splits(store: Store, config: SplitConfig) -> Splits:
         raise InputError(f"{store.root} has no episodes left for training")
     _check_disjoint(store, splits, config.group_by)
     return {split: splits[split] for role in ROLES for split in splits if split.startswith(role)}
+
+
+def cross_fitted(store: Store, splits: Splits, config: SplitConfig) -> tuple[Splits, dict[str, int]]:
+    """`splits` with the shares that nobody asked for back in train, and each episode's place in a draw.
+
+    Dealing the places out gives the folds. There are none where calibration has enough episodes of its own.
+    """
+    stored = _stored(store)
+    enough = STORED_CALIBRATION if "calibration" in stored else DRAWN_CALIBRATION
+    if config.calibration is not None or len(splits["calibration"]) >= enough:
+        return splits, {}
+    unasked = [role for role in SHARES if role not in stored and getattr(config, role) is None]
+    training = {name for role in ("train", *unasked) for name in splits[role]}
+    splits = {split: names for split, names in splits.items() if split not in unasked}
+    splits["train"] = [name for name in store.entries if name in training]
+    groups = _groups(store, splits["train"] + splits.get("calibration", []), config)
+    order = np.random.default_rng(config.seed).permutation(len(groups))
+    return splits, {name: int(place) for place, group in zip(order, groups, strict=True) for name in group}
 
 
 def select(store: Store, split: str, config: SplitConfig) -> list[str]:
@@ -115,30 +135,33 @@ def _hold_out(store: Store, splits: Splits, hold_out: dict[str, list[Value] | Va
     splits["test_held_out"] = list(held)
 
 
-def _carve(store: Store, pool: list[str], roles: list[str], config: SplitConfig) -> Splits:
-    """Divide `pool` into train and `roles`, keeping together a tag's episodes, or else copies."""
-    shares = {
-        role: CALIBRATION_SHARE if (share := getattr(config, role)) is None else share for role in roles
-    }
-    if not (all(share > 0 for share in shares.values()) and sum(shares.values()) < 1):
-        raise InputError(f"the split shares {shares} must be positive and add up to less than 1")
+def _groups(store: Store, names: list[str], config: SplitConfig) -> list[list[str]]:
+    """The episodes that must stay together: those that share a tag's value, or else copies."""
     groups: dict[str, list[str]] = {}
-    for name in pool:
+    for name in names:
         group = _tag(store, name, config.group_by) if config.group_by else store.entries[name].fingerprint
         groups.setdefault(group, []).append(name)
+    return list(groups.values())
+
+
+def _carve(store: Store, pool: list[str], roles: list[str], config: SplitConfig) -> Splits:
+    """Divide `pool` into train and `roles`, by whole groups."""
+    shares = {role: SHARES[role] if (share := getattr(config, role)) is None else share for role in roles}
+    if not (all(share > 0 for share in shares.values()) and sum(shares.values()) < 1):
+        raise InputError(f"the split shares {shares} must be positive and add up to less than 1")
+    groups = _groups(store, pool, config)
     sizes = {role: max(1, round(share * len(groups))) for role, share in shares.items()}
     if sum(sizes.values()) >= len(groups):
         raise InputError(
             f"{store.root} has {len(groups)} distinct {config.group_by or 'episode'}s to divide among "
             f"train, {', '.join(shares)}; at least {sum(sizes.values()) + 1} are needed"
         )
-    members = list(groups.values())
-    order = np.random.default_rng(config.seed).permutation(len(members))
+    order = np.random.default_rng(config.seed).permutation(len(groups))
     parts = dict(zip([*sizes, "train"], np.split(order, np.cumsum([*sizes.values()])), strict=True))
     automatic = "calibration" in roles and config.calibration is None
     if automatic and _distinct(store, store.entries) >= ENOUGH_EPISODES:
-        _fill_calibration(parts, np.array([_distinct(store, group) for group in members]))
-    return {role: [name for group in sorted(part) for name in members[group]] for role, part in parts.items()}
+        _fill_calibration(parts, np.array([_distinct(store, group) for group in groups]))
+    return {role: [name for group in sorted(part) for name in groups[group]] for role, part in parts.items()}
 
 
 def _distinct(store: Store, names: Iterable[str]) -> int:

@@ -1,82 +1,139 @@
 """Forecast windows for world models."""
 
-from dataclasses import fields, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
 from einops import rearrange
 from torch import Tensor
 
-from vtwm.control.task import IMAGE_SIZE
-from vtwm.datamodules.base import EpisodeDataModule
-from vtwm.datamodules.batches import Cutter, Pack
-from vtwm.datamodules.samples import HORIZON, History, Outcome, Window, WindowShape
+from vtwm.datamodules.base import EpisodeDataModule, loader
+from vtwm.datamodules.batches import Batches, Cutter, Loaded, Pack
+from vtwm.datamodules.samples import HORIZON, Signals, Window, WindowShape
+from vtwm.datamodules.splits import cross_fitted, names_of_tests
 from vtwm.episodes.schema import Episode, Layout
+from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 
-TARGETS = [field.name for field in fields(Outcome) if field.name not in ("recorded", "image")]
+LATENT = "_latent"
+"""Ends the name of an image's latent, which windows carry like any vector."""
 
 
-def resized(image: Tensor) -> Tensor:
-    """(T, H, W, 3) uint8 at the size that world models take."""
-    if image.shape[1:3] == (IMAGE_SIZE, IMAGE_SIZE):
-        return image
-    planes = rearrange(image, "t h w c -> t c h w")
-    small = torch.nn.functional.interpolate(planes, IMAGE_SIZE, mode="bilinear", antialias=True)
+def resized(images: Tensor, size: tuple[int, int]) -> Tensor:
+    """(T, H, W, 3) uint8 at another height and width."""
+    if images.shape[1:3] == size:
+        return images
+    planes = rearrange(images, "t h w c -> t c h w")
+    small = torch.nn.functional.interpolate(planes, size, mode="bilinear", antialias=True)
     return rearrange(small, "t c h w -> t h w c")
 
 
-class WindowCutter(Cutter[Window]):
-    """Windows that start every `stride` steps and have the scored horizon inside their episode."""
+def sampled_peak(force: Tensor, layout: Layout) -> Tensor:
+    """(..., C) N → (..., fingers): the normal forces, or one sensor's magnitude."""
+    if layout.normals:
+        return torch.stack([force[..., channel] for channel in layout.normals], dim=-1)
+    return force.norm(dim=-1, keepdim=True)
 
-    def __init__(self, layout: Layout, shape: WindowShape, stride: int, focus: bool = False) -> None:
-        self.layout, self.shape, self.stride, self.focus = layout, shape, stride, focus
-        self.signals = [signal for signal in layout.signals if signal != "image" or shape.frames]
+
+class WindowCutter(Cutter[Window]):
+    """Windows that start every `stride` steps and have `scored` steps ahead inside their episode."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        shape: WindowShape,
+        stride: int,
+        focus: bool = False,
+        scored: int = HORIZON,
+        latents: dict[str, Callable[[Tensor], Tensor]] | None = None,
+    ) -> None:
+        """`latents` has, for some images, the function from frames to (T, size)."""
+        self.layout, self.shape, self.stride, self.focus, self.scored = layout, shape, stride, focus, scored
+        self.latents = latents or {}
+        self.sizes = shape.sizes if shape.frames else {}
+        self.targets = {"peak", *(name for name, signal in layout.signals.items() if not signal.observed)}
+        self.signals = [
+            name
+            for name, signal in layout.signals.items()
+            if not signal.is_image or name in self.sizes or name in self.latents
+        ]
 
     def starts(self, length: int) -> range:
-        return range(0, length - HORIZON, self.stride)
+        return range(0, length - self.scored, self.stride)
 
     def prepare(self, episode: Episode) -> dict[str, Tensor]:
-        signals = super().prepare(episode)
-        for signal in ("proprio", "action"):
-            if signal not in self.layout.shapes:
-                signals[signal] = torch.zeros(len(episode), 0)
-        # With no faster record, the sampled normal force is the only peak that is known.
-        signals.setdefault("peak", signals["force"][:, self.layout.normals])
-        if (image := signals.pop("image", None)) is not None and self.shape.frames:
-            signals["image"] = resized(image)
+        signals = {"action": torch.zeros(len(episode), 0)}
+        for name, values in super().prepare(episode).items():
+            if name in self.latents:
+                signals[name + LATENT] = self.latents[name](values)
+            if name in self.sizes:
+                signals[name] = resized(values, self.sizes[name])
+            elif name in self.signals and values.dtype != torch.uint8:
+                signals[name] = values.flatten(1)
+        if "force" in signals and "peak" not in signals:  # the only peak that is known, with no faster record
+            signals["peak"] = sampled_peak(signals["force"], self.layout)
         return signals
 
     def priority(self, pack: Pack, episode: Tensor, start: Tensor) -> Tensor | None:
-        """Most windows are idle, and most error is in the few where force changes: draw those more."""
-        if not self.focus:
+        """Most windows are idle, and most error is in the few where signals change: draw those more."""
+        forecast = [name for name, signal in self.layout.signals.items() if signal.role == "forecast"]
+        if not self.focus or not forecast:
             return None
-        force = pack.take("force", pack.rows(episode, start[:, None] + torch.arange(HORIZON + 1)))
-        change = (force - force[:, :1]).abs().mean((1, 2))
-        return (change / change.mean().clamp(min=1e-9) + 0.15).clamp(max=8)
+        changes = []
+        for name in (name + LATENT * (name in self.latents) for name in forecast):
+            now = pack.take(name, pack.first[episode] + start)
+            ahead = (pack.rows(episode, start[:, None] + k + 1)[:, 0] for k in range(self.scored))
+            change = torch.stack([(pack.take(name, rows) - now).abs().mean(1) for rows in ahead]).mean(0)
+            changes.append(change / change.mean().clamp(min=1e-9))
+        return (torch.stack(changes).mean(0) + 0.15).clamp(max=8)
 
     def cut(self, pack: Pack, episode: Tensor, start: Tensor, weight: Tensor) -> Window:
-        past = start[:, None] - torch.tensor(self.shape.lags)
-        ahead = start[:, None] + torch.arange(self.shape.horizon + 1)
-        rows = pack.rows(episode, ahead)
-        targets = {signal: pack.take(signal, rows) for signal in TARGETS if signal in pack.signals}
-        outcome = Outcome(ahead < pack.length[episode, None], **targets)
-        history = self._history(pack, episode, past)
-        if "image" in pack.signals:
-            history.image = pack.take("image", pack.rows(episode, past[:, -self.shape.frames :]))
+        past = start[:, None] - torch.tensor(self.shape.lags).to(start.device, non_blocking=True)
+        ahead = start[:, None] + torch.arange(self.shape.horizon + 1, device=start.device)
+        rows, images = pack.rows(episode, ahead), [name for name in self.sizes if name in pack.signals]
+        later = [name for name in pack.signals if name not in ("action", "state", *images)]
+        outcome = Signals({name: pack.take(name, rows) for name in later})
+        history = self._history(pack, episode, past, images)
+        for name in images:
+            history[name] = pack.take(name, pack.rows(episode, past[:, -self.shape.frames :]))
             if self.shape.future_frames:
-                outcome.image = pack.take("image", rows)
-        window = Window(history, pack.take("action", rows[:, 1:]), outcome, pack.ids[episode], start, weight)
+                outcome[name] = pack.take(name, rows)
+        actions, recorded = pack.take("action", rows[:, 1:]), ahead < pack.length[episode, None]
+        window = Window(history, actions, outcome, recorded, pack.ids[episode], start, weight)
         if self.shape.other:
             other = (episode + 1) % len(pack.length)
-            window.other = self._history(pack, other, past)
+            window.other = self._history(pack, other, past, images)
             window.other_actions = pack.take("action", pack.rows(other, ahead[:, 1:]))
         return window
 
-    @staticmethod
-    def _history(pack: Pack, episode: Tensor, steps: Tensor) -> History:
-        rows = pack.rows(episode, steps)
-        return History(pack.take("force", rows), pack.take("proprio", rows), pack.take("action", rows))
+    def _history(self, pack: Pack, episode: Tensor, steps: Tensor, images: list[str]) -> Signals:
+        rows, hidden = pack.rows(episode, steps), {"state", *self.targets, *images}
+        history = Signals({name: pack.take(name, rows) for name in pack.signals if name not in hidden})
+        return history | {"step": steps[:, -1:, None].float()}
+
+
+class Trajectories(Batches[Window]):
+    """Every window in order, an episode to a batch, as a robot meets them.
+
+    A long episode takes several batches. Each begins with those windows of the one before it that end
+    in it, so that their errors can be scored as their outcomes arrive.
+    """
+
+    cutter: WindowCutter
+
+    def __init__(self, store: Store, names: list[str], cutter: WindowCutter, **options: Any) -> None:
+        super().__init__(store, names, cutter, batch_size=256, **options)
+
+    def _batches(self, group: Any) -> int:
+        return int((-(-self.counts[group] // self.batch_size)).sum())
+
+    def _pack_batches(self, loaded: Loaded, generator: torch.Generator) -> Iterator[Window]:
+        for episode, count in enumerate(self.counts[loaded.group].tolist()):
+            for first in range(0, count, self.batch_size):
+                steps = max(first - self.cutter.scored, 0), min(first + self.batch_size, count)
+                start = torch.arange(*steps, device=self.device)
+                yield self.cutter.cut(loaded.pack, torch.full_like(start, episode), start, start * 0 + 1.0)
 
 
 class WindowDataModule(EpisodeDataModule):
@@ -85,17 +142,49 @@ class WindowDataModule(EpisodeDataModule):
 
         Args:
             stride: Steps between the starts of training windows.
-            eval_stride: Likewise for validation, calibration and tests. Bounds hold for these starts.
-            focus: Draw windows in which force changes more often, and weight them less.
+            eval_stride: Likewise for the errors of validation and tests. It does not touch the bounds.
+            focus: Draw windows in which the forecast signals change more often, and weight them less.
         """
         if min(stride, eval_stride) < 1:
             raise InputError("data.stride and data.eval_stride must be at least 1")
         super().__init__(**kwargs)
         self.stride, self.eval_stride, self.focus = stride, eval_stride, focus
+        self.folds: dict[str, int] = {}
+        """With cross-fitting, a number for each episode that calibrates. A group's episodes share it."""
+
+    def cross_fit(self) -> None:
+        """Let the training episodes calibrate too, unless enough others are set aside for that."""
+        self.splits, self.folds = cross_fitted(self.store, self.splits, self.split_config)
 
     def cutter(self, training: bool) -> WindowCutter:
         assert self.trainer is not None, "the model says what a window is"
-        shape: Any = self.trainer.lightning_module.window
+        model: Any = self.trainer.lightning_module
         if training:
-            return WindowCutter(self.layout, shape, self.stride, self.focus)
-        return WindowCutter(self.layout, replace(shape, horizon=HORIZON, other=True), self.eval_stride)
+            return model.cutter(model.window, self.stride, self.focus)
+        return model.cutter(replace(model.window, horizon=model.horizon), self.eval_stride)
+
+    @property
+    def valid_split(self) -> str:
+        """With no episodes set aside, each of the training episodes validates the member that left it out."""
+        return "valid" if "valid" in self.splits else "train"
+
+    def val_dataloader(self) -> Any:
+        return loader(self.batches(self.valid_split))
+
+    @property
+    def calibration_episodes(self) -> list[str]:
+        return list(self.folds) or self.splits["calibration"]
+
+    @property
+    def test_splits(self) -> list[str]:
+        return names_of_tests(self.splits)
+
+    def trajectories(self, names: list[str]) -> Trajectories:
+        """All processes get all of them, so that their calibrations agree."""
+        assert self.trainer is not None
+        model: Any = self.trainer.lightning_module
+        cutter = model.cutter(replace(model.window, horizon=model.horizon, other=True))
+        return Trajectories(self.store, names, cutter, memory_mb=self.memory_mb / 4, device=self.device)
+
+    def test_dataloader(self) -> Any:
+        return [loader(self.require_samples(self.trajectories(self.splits[s]), s)) for s in self.test_splits]

@@ -61,7 +61,7 @@ def test_every_window_comes_once_and_from_one_episode_under_any_memory_cap(store
             ]
             assert window.history.action[i, -1, 0] == (force[start - 1] + 0.5 if start else 0)
             assert window.outcome.force[i, :, 0].tolist() == force[ahead.clip(max=len(force) - 1)].tolist()
-            assert window.outcome.recorded[i].tolist() == recorded.tolist()
+            assert window.recorded[i].tolist() == recorded.tolist()
             assert window.actions[i, recorded[1:], 0].tolist() == (force[ahead[recorded][:-1]] + 0.5).tolist()
     assert sorted(seen) == WINDOWS and (seen == WINDOWS) != shuffle
     assert len(windows) == len(served)

@@ -19,9 +19,9 @@ from vtwm.errors import InputError
 pytestmark = pytest.mark.usefixtures("undrawn")
 
 
-def forecast(run, data, split, folder):
-    out = folder / f"{data.name}-{split}.npz"
-    vtwm("forecast", run, data, "--split", split, "--out", out)
+def forecast(run, data, split, folder, stride=None):
+    out = folder / f"{data.name}-{split}-{stride}.npz"
+    vtwm("forecast", run, data, "--split", split, "--out", out, *[f"--stride={stride}"] * bool(stride))
     with np.load(out, allow_pickle=False) as arrays:
         return dict(arrays)
 
@@ -59,8 +59,16 @@ def test_the_arrays_have_the_documented_shapes_and_give_the_runs_metrics(toy_run
         "peak_mae": np.abs(arrays["peak"] - peak).mean(),
         "peak_mae_persistence": np.abs(now[..., [0, 3]] - peak).mean(),
         "height_mae": np.abs(arrays["height"] - height[..., 0]).mean(),
-        "peak_margin": (arrays["peak_upper"] - arrays["peak"]).mean(),
-        "peak_coverage_frame": (peak <= arrays["peak_upper"]).all((1, 2)).mean(),
+    }
+    every = forecast(toy_run, toy_store, "test_id", tmp_path, stride=1)
+    force, peak = (truth(toy_store, every, signal) for signal in ("force", "peak"))
+    expected |= {
+        "peak_margin": (every["peak_upper"] - every["peak"]).mean(),
+        "peak_coverage_frame": (peak <= every["peak_upper"]).all((1, 2)).mean(),
+        "force_margin": (every["force_upper"] - every["force_lower"]).mean() / 2,
+        "force_coverage_frame": ((every["force_lower"] <= force) & (force <= every["force_upper"]))
+        .all((1, 2))
+        .mean(),
     }
     metrics = toy_grasps.read(toy_run)
     assert {name: metrics[f"test_id/{name}"] for name in expected} == pytest.approx(expected, rel=1e-4)
@@ -72,7 +80,7 @@ def test_with_or_without_the_camera_the_bounds_just_hold_on_the_calibration_spli
 ):
     """At a miss rate of 0.05, the margin of 21 episodes is their largest score."""
     data = request.getfixturevalue(data)
-    arrays = forecast(toy_run, data, "calibration", tmp_path)
+    arrays = forecast(toy_run, data, "calibration", tmp_path, stride=1)
     assert (truth(data, arrays, "peak") - arrays["peak_upper"]).max() == pytest.approx(0, abs=1e-5)
     miss = np.abs(truth(data, arrays, "height")[..., 0] - arrays["height"])
     assert (miss - arrays["height_margin"]).max() == pytest.approx(0, abs=1e-6)
@@ -188,7 +196,7 @@ def test_a_truncated_file_is_named(run_copy, name):
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"), [({"version": 2}, "upgrade"), ({"finished": False}, "unfinished")]
+    ("change", "cause"), [({"version": 3}, "upgrade"), ({"finished": False}, "unfinished")]
 )
 def test_a_newer_or_unfinished_run_is_refused(run_copy, change, cause):
     (run_copy / "run.json").write_text(json.dumps(toy_grasps.read(run_copy, "run") | change))
@@ -214,12 +222,13 @@ def test_effects_scores_a_model_that_ignores_actions_as_persistence(toy_run, tmp
         assert [row["after step"] for row in csv.DictReader(table)] == ["44", "78", "112", "all"]
 
     forecaster = load(toy_run)
-    predict = forecaster.predict
-    forecaster.predict = lambda history, actions: predict(history, 0 * actions)
+    after = forecaster.after
+    forecaster.after = lambda episode, step, actions: after(episode, step, 0 * actions)
     monkeypatch.setattr("vtwm.world.forecaster.load", lambda run: forecaster)
     vtwm("effects", toy_run, "--episodes=1", "--out", tmp_path / "deaf")
     model, deaf = (toy_grasps.read(tmp_path / name) for name in ("model", "deaf"))
-    assert deaf["action_effect/mae"] == model["action_effect/mae_persistence"] > 0
+    assert deaf["action_effect/mae"] == pytest.approx(model["action_effect/mae_persistence"])
+    assert deaf["action_effect/mae"] > 0
     assert deaf["action_effect/mae"] != model["action_effect/mae"]
 
 

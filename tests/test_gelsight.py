@@ -18,6 +18,7 @@ from helpers import SHARED, needs_shared, refusal, vtwm
 from own_recordings import write_video
 from toy_grasps import contents, read, scored_in_one_process, write_store
 from vtwm import load
+from vtwm.callbacks.conformal import ConformalCalibration
 from vtwm.datamodules.frames import FrameDataModule
 from vtwm.episodes.presses import press
 from vtwm.episodes.store import Store
@@ -185,7 +186,7 @@ def test_two_processes_calibrate_and_score_as_one_does_with_the_same_weights(tmp
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Force MAE") == 1
 
-    alone, calibration = scored_in_one_process(run, FrameDataModule(root=data))
+    alone, calibration = scored_in_one_process(run, FrameDataModule(root=data), ConformalCalibration)
     assert read(run) == pytest.approx(alone, rel=1e-4, abs=1e-6)
     for name, scores in calibration.scores.items():
         assert len(scores) == 10

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from vtwm.datamodules.control import Start
-from vtwm.datamodules.samples import History, Outcome
+from vtwm.datamodules.samples import Signals
 from vtwm.episodes.schema import Layout
 from vtwm.policy.actor_critic import ActorCritic
 from vtwm.policy.assisted import AssistedFeedback
@@ -17,7 +17,7 @@ from vtwm.policy.offline import IQL
 from vtwm.world.module import WorldModel
 
 SHAPES = {"force": [6], "proprio": [9], "action": [7], "peak": [2], "height": [1], "reward": [1]}
-LAYOUT = Layout({name: tuple(shape) for name, shape in SHAPES.items()}, (0, 3), 20).to_json()
+LAYOUT = Layout.of(SHAPES, (0, 3), 20, task="lift").to_json()
 
 
 def actor_critic(**settings):
@@ -45,10 +45,19 @@ def batch(*starts, command=(0.0, 0.0)):
     size = len(starts)
     force, proprio, action = (torch.randn(size, 3, width) for width in (6, 9, 7))
     peak, height = torch.tensor([12.0, 3]).expand(size, 2, 2), torch.full((size, 2, 1), 0.05)
-    outcome = Outcome(torch.ones(size, 2), force[:, 1:], proprio[:, 1:], peak, height)
+    outcome = Signals(force=force[:, 1:], proprio=proprio[:, 1:], peak=peak, height=height)
     actions, ones = as_action(torch.tensor(command)).expand(size, 1, 7), torch.ones(size)
-    history = History(force, proprio, action)
-    return Start(history, actions, outcome, ones, torch.tensor(starts), ones, state=torch.rand(size, 128))
+    history = Signals(force=force, proprio=proprio, action=action)
+    return Start(
+        history,
+        actions,
+        outcome,
+        torch.ones(size, 2),
+        ones,
+        torch.tensor(starts),
+        ones,
+        state=torch.rand(size, 128),
+    )
 
 
 def test_the_actor_critics_layers():
@@ -164,7 +173,7 @@ def assisted(step, normals, risen=0.0, guard=False, height=lambda u: 0, peak=lam
 
     def unroll(latent, history, actions):
         held, zeros = SimpleNamespace(vertical=actions[..., 2:3], rate=actions[..., 6:]), actions[..., :1]
-        return SimpleNamespace(height=zeros + height(held), peak=(zeros + peak(held)).expand(-1, -1, 2))
+        return Signals(height=zeros + height(held), peak=(zeros + peak(held)).expand(-1, -1, 2))
 
     world.network.unroll = unroll
     world.network.decode = lambda _: SimpleNamespace(force=force if decoded is None else 0 * force + decoded)

@@ -13,7 +13,7 @@ import torch
 import vtwm as package
 from helpers import ROOT, refusal, vtwm
 from lifting import JUDGING, policy_command
-from vtwm.datamodules.samples import History
+from vtwm.datamodules.samples import Signals
 from vtwm.policy.base import Reading
 from vtwm.policy.methods import trained
 from vtwm.runs import Run
@@ -29,7 +29,9 @@ def sensed(*rows):
 
 
 def forecast(run):
-    predicted = package.load(run).model(History(*sensed(2, 3)), wave(2, 2, 7))
+    predicted = package.load(run).model(
+        Signals(zip(("force", "proprio", "action", "image"), sensed(2, 3), strict=True)), wave(2, 2, 7)
+    )
     return torch.cat([predicted.peak, predicted.height, predicted.reward], dim=2).ravel()
 
 

@@ -110,7 +110,7 @@ def test_an_executed_policy_has_the_history_that_training_cut(variants, lift_sto
         signals = (episode.force, episode.proprio, actions, episode.image)
         state = policy.observe(state, Reading(*(torch.from_numpy(values[t : t + 1]) for values in signals)))
     expected = window_at(episode, variants[0].layout, policy.network.window, step).history
-    for name, values in vars(policy.history(state)).items():
+    for name, values in policy.history(state).without("step").items():
         assert torch.equal(values, getattr(expected, name)), name
 
 

@@ -32,7 +32,7 @@ def printed_config(capsys, *options):
 
 
 def test_a_run_folder_holds_what_the_manual_lists(toy_run, toy_store):
-    assert read(toy_run, "run") == {"format": "vtwm-run", "version": 1, "kind": "wm", "finished": True}
+    assert read(toy_run, "run") == {"format": "vtwm-run", "version": 2, "kind": "wm", "finished": True}
     assert {split: list(names) for split, names in read(toy_run, "splits").items()} == Store(toy_store).splits
     assert yaml.safe_load((toy_run / "config.yaml").read_text())["model"]["width"] == 16
     assert all(isinstance(value, int | float) for value in read(toy_run).values())
@@ -49,7 +49,11 @@ def test_statistics_come_from_the_training_episodes_only(toy_run, toy_store):
     store = Store(toy_store)
     force = np.concatenate([store.read(name).force for name in store.splits["train"]])
     saved = read(toy_run, "statistics")["network.statistics.force"]
-    expected = {"mean": force.mean(0), "std": force.std(0).clip(0.01), "high": force.max(0)}
+    expected = {
+        "mean": force.mean(0),
+        "std": (force.std(0) * force.std(0).mean()) ** 0.5,
+        "high": force.max(0),
+    }
     for fact, values in expected.items():
         np.testing.assert_allclose(saved[fact], values, rtol=1e-4)
 
@@ -141,7 +145,7 @@ def test_validate_and_test_repeat_the_runs_figures_and_change_nothing(toy_run, b
     vtwm("wm", "test", f"--run_dir={toy_run}")
     assert f"{metrics['test_id/peak_margin']:.3f}" in capsys.readouterr().out
     vtwm("wm", "test", f"--run_dir={toy_run}", "--data.root", blind_toy_store, "--calibration.alpha=0.01")
-    assert "at least 199 calibration episodes" in capsys.readouterr().out
+    assert "at least 99 calibration episodes" in capsys.readouterr().out
     assert contents(toy_run) == before
     assert "needs --run_dir" in refusal(capsys, "wm", "test")
 
@@ -158,12 +162,13 @@ def test_test_refuses_episodes_that_the_run_was_trained_on(toy_run, tmp_path, ca
 @pytest.mark.parametrize("network", ["residual", "paper"])
 @pytest.mark.filterwarnings("ignore:Initializing zero-element tensors")
 def test_a_few_uneven_recordings_of_one_force_channel_give_an_infinite_bound(network, tmp_path, capsys):
-    episodes = [Episode(f"e{i}", toy_grasps.grasp("", i).force[:, :1]) for i in range(12)]
+    episodes = [Episode(f"e{i}", toy_grasps.grasp("", i).force[:, :1]) for i in range(8)]
     data = toy_grasps.write_store(
         tmp_path / "data", {"train": [*episodes, Episode("short", np.ones((2, 1)))]}, [0]
     )
     run = fit(data, tmp_path / "run", f"--model.network={network}")
-    assert "needs at least 19 calibration episodes, and there are" in capsys.readouterr().out
+    needed = 19 if network == "paper" else 9
+    assert f"needs at least {needed} calibration episodes, and there are" in capsys.readouterr().out
     assert read(run)["calibration/peak_margin"] == math.inf
     vtwm("forecast", run, data, "--split=test", "--out", tmp_path / "f.npz")
     assert "bound is infinite" in capsys.readouterr().out
@@ -179,12 +184,12 @@ def test_a_store_larger_than_the_memory_cap_trains_within_it(toy_store, toy_run,
 
     def measured(batches, group):
         loaded = load_pack(batches, group)
-        sizes.append(sum(values.nbytes for values in loaded[0].signals.values()) / 2**20)
+        sizes.append(sum(values.nbytes for values in loaded.pack.signals.values()) / 2**20)
         return loaded
 
     monkeypatch.setattr(Batches, "_load", measured)
-    capped, whole = read(fit(toy_store, tmp_path / "run", "--data.memory_mb=1")), read(toy_run)
-    assert max(sizes) < 1.5 < 6 < sum(sizes)  # packs hold whole episodes
+    capped, whole = read(fit(toy_store, tmp_path / "run", "--data.memory_mb=0.03")), read(toy_run)
+    assert max(sizes) < 0.03 < 0.2 < sum(sizes)  # packs hold whole episodes
     for name in ("calibration/episodes", "test_id/force_mae_persistence", "valid/peak_mae_persistence"):
         assert capped[name] == pytest.approx(whole[name], rel=1e-5)
 
@@ -194,7 +199,7 @@ def test_a_model_learns_in_mixed_precision_and_is_calibrated_as_it_is_loaded(bli
     run = fit(blind_toy_store, tmp_path / "run", *options)
     assert read(run)["test_id/force_ratio"] < 0.8
     store = Store(blind_toy_store)
-    arrays = load(run).forecast_episodes(store, store.splits["test_id"])
+    arrays = load(run).forecast_episodes(store, store.splits["test_id"], stride=1)
     margin = (arrays["peak_upper"] - arrays["peak"]).mean()
     assert margin == pytest.approx(read(run)["test_id/peak_margin"], rel=1e-5)
 

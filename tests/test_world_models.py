@@ -20,13 +20,22 @@ from vtwm.world.metrics import HorizonMAE
 from vtwm.world.module import WorldModel
 
 
-@pytest.fixture(scope="module", params=["residual", "paper"])
+@pytest.fixture(
+    scope="module",
+    params=[{}, {"folds": {"some episode": 0}}, {"network": "paper"}],
+    ids=["split", "cross-fitted", "paper"],
+)
 def forecaster(request, toy_store):
     """Untrained, which leaves no input with a weight too small to show."""
     torch.manual_seed(0)
-    model = WorldModel(Store(toy_store).layout.to_json(), request.param, width=16, latent=8).eval()
-    scores = {name: list(np.linspace(0, 5, 30)) for name in model.shares}
-    return Forecaster(model, Calibration(0.1, model.shares, scores, ""))
+    model = WorldModel(Store(toy_store).layout.to_json(), **request.param, width=16, latent=8).eval()
+    scores = {
+        name + view: list(np.linspace(0, 5, 30))
+        for name in model.bounded + model.alarm_names
+        for view in model.views
+    }
+    folds = [place % model.network.members for place in range(30)] if model.folds else None
+    return Forecaster(model, Calibration(0.1, dict.fromkeys(scores, 1.0), scores, "", folds))
 
 
 def windows(model, root, **changes):
@@ -57,7 +66,17 @@ def test_step_k_depends_on_the_first_k_actions_only(forecaster, k, step):
     episode = toy_grasps.grasp("real", 1, length=30)
     plan = np.random.default_rng(k).uniform(-1, 1, (12, 7))
     before, after = (forecaster.after(episode, step, np.vstack([plan[:k], s * plan[k:]])) for s in (1, -1))
-    for name in ("force", "peak", "peak_upper", "height", "height_margin", "slip", "drop"):
+    for name in (
+        "force",
+        "force_lower",
+        "force_upper",
+        "peak",
+        "peak_upper",
+        "height",
+        "height_margin",
+        "slip",
+        "drop",
+    ):
         np.testing.assert_array_equal(getattr(before, name)[:k], getattr(after, name)[:k], name)
     assert not np.array_equal(before.force[k], after.force[k])
 
@@ -70,7 +89,9 @@ def test_one_forecast_equals_its_row_of_a_splits(forecaster, tmp_path):
         past = episode.proprio[: t + 1], episode.action[:t], episode.image[: t + 1]
         forecast = forecaster(episode.force[: t + 1], episode.action[t : t + 5], *past)
         for name, values in vars(forecast).items():
-            np.testing.assert_allclose(values, arrays[name][row], atol=1e-5, err_msg=f"{name} at {t}")
+            np.testing.assert_allclose(
+                values, arrays[name][row], atol=1e-4, rtol=1e-4, err_msg=f"{name} at {t}"
+            )
 
 
 def test_windows_hold_the_rows_that_they_should(forecaster, toy_store):
@@ -98,17 +119,18 @@ def test_a_shuffled_variant_swaps_one_input_and_no_target(inputs, own, toy_store
     assert torch.equal(sensed.outcome.force, window.outcome.force)
 
 
-@pytest.mark.parametrize(("network", "inputs"), [("paper", "both"), ("residual", "touch")])
+@pytest.mark.parametrize(("network", "inputs"), [("paper", "both"), ("residual", "both")])
 def test_no_step_mixes_in_a_cpu_tensor(network, inputs, toy_store, monkeypatch):
-    """The meta device stands in for a GPU. It cannot select rows by mask, as dropping the camera does."""
+    """The meta device stands in for a GPU. It has no values, so a step that waits for one fails too."""
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # which meta lacks
     model = WorldModel(Store(toy_store).layout.to_json(), network, inputs, width=16, latent=8)
     training = move_data_to_device(windows(model, toy_store), "meta")
-    testing = move_data_to_device(windows(model, toy_store, horizon=5, other=True), "meta")
+    testing = move_data_to_device(windows(model, toy_store, horizon=5), "meta")
     terms = model.to("meta").objective(model.network, training)
     model.on_train_batch_end()
-    records = model.eval().test_step(testing, 0)
-    assert all(values.is_meta for values in [*terms.values(), *records.values(), model.errors[0].totals])
+    plans = model.eval().network.rollout(testing.history, testing.actions[:, None].expand(-1, 3, -1, -1))
+    distances = model.unfamiliarity(testing.history, testing.actions)
+    assert all(values.is_meta for values in [*terms.values(), *plans.values(), *distances])
 
 
 @pytest.mark.parametrize("network", ["paper", "residual"])

@@ -2,7 +2,6 @@
 
 import copy
 import runpy
-from dataclasses import replace
 
 import pytest
 import torch
@@ -108,12 +107,10 @@ def test_a_variant_uses_its_senses_and_no_other(store, network, inputs, feels, s
     model = WorldModel(store.layout.to_json(), network, inputs).eval()
     if not model.window.frames:  # such a model is given no frames
         assert not sees
-        window.history.image = None
+        del window.history["image"]
 
     def moves(**changes):
-        before, after = (
-            model(h, window.actions) for h in (window.history, replace(window.history, **changes))
-        )
+        before, after = (model(h, window.actions) for h in (window.history, window.history | changes))
         return not (torch.equal(before.force, after.force) and torch.equal(before.peak, after.peak))
 
     assert moves(force=window.history.force + 1) == feels
@@ -148,6 +145,7 @@ def test_each_preset_trains_with_the_studys_settings_and_a_constant_margin(prese
         False,
     ]
     assert [saved["trainer"][key] for key in ("max_epochs", "gradient_clip_val")] == [25, 20]
+    assert saved["calibration"]["stride"] == 5
     assert saved["model"]["inputs"] == ("vision" if "vision" in preset else "both")
     metrics = toy_grasps.read(run)
     assert metrics["model/parameters"] == 652_157

@@ -7,7 +7,7 @@ from lightning import Trainer
 
 from helpers import vtwm
 from vtwm import load
-from vtwm.callbacks.conformal import ConformalCalibration
+from vtwm.callbacks.bands import BandCalibration
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.signals import STANDARD
 from vtwm.episodes.store import writing
@@ -80,9 +80,9 @@ def fit(data, run, *options):
     return run
 
 
-def scored_in_one_process(run, datamodule):
+def scored_in_one_process(run, datamodule, calibrating=BandCalibration):
     """The defined metrics and the calibration that a run's weights get without DDP."""
-    model, calibrator = load(run).model, ConformalCalibration()
+    model, calibrator = load(run).model, calibrating()
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
     trainer = Trainer(accelerator="cpu", callbacks=[calibrator], **quiet)
     (validation,) = trainer.validate(model, datamodule, verbose=False)

@@ -20,9 +20,16 @@ class Calibration:
     """For each score, its maximum over each calibration episode."""
     model: str
     """`runs.digest` of the model that was scored."""
+    folds: list[int] | None = None
+    """With cross-fitting, the member that scored each episode, and was not trained on it."""
+    stride: int = 1
+    """Steps between the starts that were scored."""
 
     def __post_init__(self) -> None:
         check_alpha(self.alpha)
+        for name, scores in self.scores.items():
+            if not np.isfinite(scores).all():
+                raise InputError(f"the calibration of {name} is not finite: some readings are far too large")
 
     @classmethod
     def from_frames(
@@ -39,10 +46,13 @@ class Calibration:
 
     @property
     def episodes(self) -> int:
-        return len(next(iter(self.scores.values())))
+        return max(map(len, self.scores.values()))
+
+    def miss_rate(self, name: str) -> float:
+        return self.alpha * self.shares[name]
 
     def margin(self, name: str) -> float:
-        return conformal.margin(np.array(self.scores[name]), self.alpha * self.shares[name])
+        return conformal.margin(np.array(self.scores[name]), self.miss_rate(name))
 
     def shortfall(self) -> str | None:
         """Why a bound is infinite, if one is."""
@@ -58,10 +68,18 @@ class Calibration:
         write_json(path, asdict(self) | {"margins": {name: self.margin(name) for name in self.scores}})
 
     @classmethod
-    def load(cls, path: Path, model: str) -> "Calibration":
+    def load(cls, path: Path, model: str, stride: int = 1) -> "Calibration":
+        """`stride` stands in where the file has none."""
         saved = read_json(path)
         try:
-            calibration = cls(saved["alpha"], saved["shares"], saved["scores"], saved["model"])
+            calibration = cls(
+                saved["alpha"],
+                saved["shares"],
+                saved["scores"],
+                saved["model"],
+                saved.get("folds"),
+                saved.get("stride", stride),
+            )
             for name in calibration.shares:
                 calibration.margin(name)
         except (KeyError, TypeError, ValueError) as error:

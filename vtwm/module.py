@@ -1,19 +1,23 @@
 """What the project's LightningModules have in common."""
 
+import math
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from lightning import LightningModule
 from lightning.pytorch.plugins import Precision
-from lightning.pytorch.utilities import GradClipAlgorithmType
+from lightning.pytorch.utilities import GradClipAlgorithmType, move_data_to_device
 
 from vtwm.episodes.schema import Layout
 from vtwm.errors import InputError
 from vtwm.results import Results
 from vtwm.scaling import ChannelStatistics
+
+B = TypeVar("B")
 
 
 class RunModule(LightningModule):
@@ -30,6 +34,7 @@ class RunModule(LightningModule):
         self.layout = Layout.from_json(layout)
         self.results = Results()
         """What testing found. Callbacks add to it, and write it to the run folder and W&B."""
+        self.losses_sum: torch.Tensor | float = 0.0
 
     def inputs(self) -> tuple[str, ...]:
         """The signals that the model cannot do without."""
@@ -37,21 +42,37 @@ class RunModule(LightningModule):
 
     def check_layout(self, other: Layout, source: Path | str) -> None:
         """Refuse data that the model was not built for."""
-        facts = {
-            f"{s} of shape": (self.layout.shapes[s], other.shapes.get(s))
-            for s in self.inputs()
-            if s != "image"
-        }
-        facts["normal forces in channels"] = (self.layout.normals, other.normals)
-        if "image" in self.inputs() and "image" not in other.shapes:
-            raise InputError(f"the model needs a camera, and {source} has none")
-        for fact, (mine, theirs) in facts.items():
+        self.check_shapes(other.shapes, source)
+        for name in self.layout.signals.keys() & other.signals.keys():
+            mine, theirs = (layout.signals[name].unit for layout in (self.layout, other))
             if mine != theirs:
-                raise InputError(f"the model takes {fact} {mine}, but {source} has {theirs or 'none'}")
-        if self.layout.rate_hz and other.rate_hz and abs(other.rate_hz / self.layout.rate_hz - 1) > 0.05:
+                raise InputError(
+                    f"the model takes {name} in {mine or 'no unit'}, but {source} has {theirs or 'none'}"
+                )
+        if "force" in self.layout.signals and self.layout.normals != other.normals:
             raise InputError(
-                f"the model runs at {self.layout.rate_hz:g} Hz, but {source} at {other.rate_hz:g} Hz"
+                f"the model takes normal forces in channels {self.layout.normals}, "
+                f"but {source} has {other.normals or 'none'}"
             )
+        ours, found = self.layout.rate_hz, other.rate_hz
+        if bool(ours) != bool(found) or (ours and found and abs(found / ours - 1) > 0.05):
+            rates = [f"{rate:g} Hz" if rate else "an unknown rate" for rate in (ours, found)]
+            advice = "" if ours and found else "; give `rate_hz` in the maps of both imports"
+            raise InputError(f"the model runs at {rates[0]}, but {source} at {rates[1]}{advice}")
+
+    def check_shapes(self, shapes: Mapping[str, tuple[int, ...]], source: Path | str) -> None:
+        """Of a step of each signal. Images may have any size."""
+        for name, signal in self.layout.signals.items():
+            if name not in shapes and name not in self.inputs():
+                continue
+            if signal.is_image and name not in shapes:
+                raise InputError(f"the model needs a camera, and {source} has none named {name}")
+            if not signal.is_image and shapes.get(name) != signal.shape:
+                found = shapes.get(name, "none")
+                raise InputError(f"the model takes {name} of shape {signal.shape}, but {source} has {found}")
+
+    def on_device(self, batch: B) -> B:
+        return batch if self.device.type == "cpu" else move_data_to_device(batch, self.device)
 
     def on_train_epoch_start(self) -> None:
         # An epoch's randomness depends only on the seed and its number, so resuming changes nothing.
@@ -59,8 +80,19 @@ class RunModule(LightningModule):
         torch.manual_seed(int(np.random.SeedSequence([seed, self.current_epoch]).generate_state(1)[0]))
 
     def on_before_backward(self, loss: torch.Tensor) -> None:
-        if not loss.isfinite():
-            raise InputError(f"the loss is not finite at step {self.global_step}; try a lower learning rate")
+        self.losses_sum = self.losses_sum + loss.detach()
+
+    def require_finite_loss(self) -> None:
+        """Between steps the host does not look, as it would have to wait for the device."""
+        total, self.losses_sum = self.losses_sum, 0.0
+        if not math.isfinite(total):
+            raise InputError(f"the loss is not finite by step {self.global_step}; try a lower learning rate")
+
+    def on_validation_start(self) -> None:
+        self.require_finite_loss()
+
+    def on_train_epoch_end(self) -> None:
+        self.require_finite_loss()
 
     def configure_gradient_clipping(
         self, optimizer: Any, gradient_clip_val: Any = None, gradient_clip_algorithm: Any = None

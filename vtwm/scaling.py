@@ -1,10 +1,12 @@
 """Per-channel statistics, which networks keep beside their weights."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
 from torch import nn
+
+from vtwm.episodes.signals import Signal
 
 FACTS = ("mean", "std", "step", "low", "high")
 
@@ -52,3 +54,34 @@ class ChannelStatistics(nn.Module):
 
     def restore(self, values: torch.Tensor) -> torch.Tensor:
         return values * self.std + self.mean
+
+
+class SignalStatistics(ChannelStatistics):
+    """With floors from the signal itself, so that it may have any unit."""
+
+    change: torch.Tensor
+    """The mean absolute change between observations."""
+    unit: torch.Tensor
+    """A fair error: the change over three steps, or the spread of a signal that is not read."""
+
+    def __init__(self, signal: Signal) -> None:
+        super().__init__(signal.width, floor=0.0)
+        self.one_unit, self.read = bool(signal.unit), signal.observed or signal.name == "peak"
+        self.register_buffer("change", torch.ones(signal.width))
+        self.register_buffer("unit", torch.ones(signal.width))
+
+    def fit(self, sequences: Sequence[np.ndarray]) -> None:  # type: ignore[override]
+        super().fit(sequences)
+        for fact, lag in ((self.change, 1), (self.unit, 3)):
+            total = sum(np.abs(x[lag:] - x[:-lag]).sum(0, dtype=np.float64) for x in sequences)
+            fact.copy_(torch.as_tensor(total / max(sum(len(x[lag:]) for x in sequences), 1)))
+        if not self.read:
+            self.unit.copy_(self.std)
+        varies = self.high > self.low
+        for fact in (self.std, self.step, self.change, self.unit):
+            usual = fact[varies].mean().nan_to_num(1.0).clamp(min=1e-12)
+            # Channels of one unit meet halfway, which keeps a quiet one's noise from being magnified.
+            own = (fact * usual).sqrt() if self.one_unit else fact
+            fact.copy_(torch.where(varies & (own > 0), own, usual))
+            if fact is self.unit and self.one_unit:
+                fact.fill_(float(usual))

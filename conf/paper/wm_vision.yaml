@@ -8,6 +8,8 @@ model:
   lr: 3.0e-4
   weight_decay: 1.0e-4
   anneal: false
+calibration:
+  stride: 5
 data:
   batch_size: 64
   min_batches: 1

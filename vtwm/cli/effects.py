@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from vtwm.cli.episode_options import add_network_option
 from vtwm.experiments.action_effects import action_effects
 from vtwm.folders import require_unused, staged
 from vtwm.runs import Run
@@ -19,10 +20,13 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--episodes", type=int, default=12, metavar="N")
     parser.add_argument("--seed", type=int, default=0, metavar="S")
     parser.add_argument("--out", type=Path, metavar="DIR", help="also save the table here")
+    add_network_option(parser)
     args = parser.parse_args(argv)
     if args.out:
         require_unused(args.out)
-    results = action_effects(Run.open(args.run, "wm").load(), args.domain, args.episodes, args.seed)
+    results = action_effects(
+        Run.open(args.run, "wm").load(args.network), args.domain, args.episodes, args.seed
+    )
     if args.out:
         with staged(args.out) as folder:
             results.save(folder)

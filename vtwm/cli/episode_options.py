@@ -25,3 +25,7 @@ def add_episode_options(parser: argparse.ArgumentParser, seed: int | None = 0) -
     )
     add("--budget", type=float, default=task.BUDGET, metavar="NEWTONS", help="the force budget (default: 8)")
     add("--workers", type=int, metavar="N", help="the simulator's threads or processes (default: one a core)")
+
+
+def add_network_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--network", metavar="CLASS_PATH", help="of a world model with a network of your own")

@@ -4,13 +4,15 @@ import argparse
 import shutil
 from pathlib import Path
 
+import yaml
+
 from vtwm.calibration import Calibration
-from vtwm.cli.episode_options import add_domains_option, add_episode_options
+from vtwm.cli.episode_options import add_domains_option, add_episode_options, add_network_option
 from vtwm.control import task
 from vtwm.episodes.store import MANIFEST, Store
 from vtwm.errors import InputError
 from vtwm.experiments import named
-from vtwm.files import read_json, write_json
+from vtwm.files import read_json, write_bytes, write_json
 from vtwm.folders import progress_path, require_unused, staged
 from vtwm.results import Cell, Results, Table
 from vtwm.runs import Run
@@ -38,7 +40,7 @@ def main(argv: list[str]) -> None:
     if args.out:
         print(f"\n{args.out} is the same model, calibrated on these episodes.", calibration.shortfall() or "")
         if not all(calibration.scores.values()):
-            print("They had no camera, so forecasts that use one get infinite bounds.")
+            print("They lack a camera or a target of the model's, so the bounds that need it are infinite.")
 
 
 def _measure(args: argparse.Namespace, run: Run, stage: Path) -> tuple[Results, Calibration, dict[str, str]]:
@@ -53,7 +55,7 @@ def _measure(args: argparse.Namespace, run: Run, stage: Path) -> tuple[Results, 
 
     from vtwm.world.recalibration import SPLITS, recalibrate  # after the quick checks, as it imports torch
 
-    forecaster, used = run.load(), run.fingerprints() | run.fingerprints("calibration")
+    forecaster, used = run.load(args.network), run.fingerprints() | run.fingerprints("calibration")
     camera = forecaster.model.camera
     trial = [args.domain, args.episodes, args.seed, args.simulator, args.lowering, args.budget, camera]
     for name, controller in controllers.items():
@@ -74,9 +76,11 @@ def _measure(args: argparse.Namespace, run: Run, stage: Path) -> tuple[Results, 
             )
         rows.append([name, *found.values()])
         results.metrics |= {f"{name}/{measure}": value for measure, value in found.items()}
+    signal = forecaster.model.network.layout.signals[forecaster.model.headline]
+    nominal = 1 - calibration.miss_rate(signal.name)
     title = (
-        f"Episodes wholly under the peak bound (nominally {1 - calibration.alpha / 2:g}), and its mean "
-        f"margin in N; coverage after recalibrating is over {SPLITS} splits into halves"
+        f"Episodes wholly within the bound on {signal.name} (nominally {nominal:g}), and its mean margin in "
+        f"{signal.unit}; coverage after recalibrating is over {SPLITS} splits into halves"
     )
     results.tables["coverage"] = Table(title, ["source", *(name.replace("_", " ") for name in found)], rows)
     return results, calibration, {name: fingerprint for fingerprint, name in fresh.items()}
@@ -84,8 +88,9 @@ def _measure(args: argparse.Namespace, run: Run, stage: Path) -> tuple[Results, 
 
 def _copy(run: Run, copy: Run, calibration: Calibration, episodes: dict[str, str]) -> None:
     copy.best.parent.mkdir()
-    for file in ("best", "config", "statistics"):
+    for file in ("best", "statistics"):
         shutil.copyfile(getattr(run, file), getattr(copy, file))
+    write_bytes(copy.config, yaml.safe_dump(run.settings(), sort_keys=False).encode())
     write_json(copy.splits, read_json(run.splits) | {"calibration": episodes})
     calibration.save(copy.calibration)
     copy.mark("wm", finished=True)
@@ -104,4 +109,5 @@ def _parser() -> argparse.ArgumentParser:
     add("--episodes", type=int, default=200, metavar="N", help="in each domain (default: 200)")
     add_domains_option(parser, "id")
     add_episode_options(parser)
+    add_network_option(parser)
     return parser

@@ -80,7 +80,9 @@ class TrainingCLI(LightningCLI):
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_lightning_class_args(Trainer, "trainer")
-        parser.add_class_arguments(self.module, "model", skip={"layout"}, instantiate=False, sub_configs=True)
+        parser.add_class_arguments(
+            self.module, "model", skip={"layout", "folds"}, instantiate=False, sub_configs=True
+        )
         parser.add_lightning_class_args(self.datamodule_class, "data")  # type: ignore[arg-type]
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
@@ -115,8 +117,9 @@ class TrainingCLI(LightningCLI):
             self.config_init = self.parser.instantiate(self.config)
         except ValueError as error:
             raise error.__cause__ if isinstance(error.__cause__, InputError) else error from None
-        self.datamodule, self.splits = self.config_init.data, fingerprinted(self.config_init.data)
+        self.datamodule = self.config_init.data
         self.model = self.new_model() if self.command == "fit" else self.saved_model()
+        self.splits = fingerprinted(self.datamodule)
 
     def new_model(self) -> Any:
         return self.module(self.datamodule.layout.to_json(), **self.settings["model"])
@@ -124,13 +127,13 @@ class TrainingCLI(LightningCLI):
     def saved_model(self) -> Any:
         """The checkpoint alone says what the model is."""
         run = Run.open(self.config.run_dir, self.kind)
-        model = load_module(self.module, path := self.config.ckpt_path or run.best)
         given = self.parser.parse_args(self.words, defaults=False).as_dict().get("model", {})
+        named = given.pop("network").get("class_path") if isinstance(given.get("network"), dict) else None
+        model = load_module(self.module, path := self.config.ckpt_path or run.best, named)
         for name, value in given.items():
             if f"model.{name}" not in self.derived and value != model.hparams.get(name):
                 raise InputError(f"{path} has model.{name}={model.hparams.get(name)}, which only fit can set")
         model.check_layout(self.datamodule.layout, self.datamodule.store.root)
-        require_unseen(run, self.splits)
         return model
 
     def callbacks(self, run: Run) -> list[Callback]:
@@ -162,7 +165,7 @@ class TrainingCLI(LightningCLI):
         print(f"\n{self.model.results}\n", *figures, f"Run: {run.root}", sep="\n")
 
     def _judge(self) -> Any:
-        run = Run(self.config.run_dir)
+        require_unseen(run := Run(self.config.run_dir), self.splits)
         self.trainer = build_trainer(self.kind, dict(self.config_init.trainer), run, self.callbacks(run))
         with plain_errors():
             return getattr(self.trainer, self.command)(self.model, self.datamodule, verbose=False)

@@ -1,6 +1,7 @@
 """The lifting task's constants. Training code may import this: it needs no simulator."""
 
 from vtwm.episodes.schema import Layout
+from vtwm.episodes.signals import STANDARD
 from vtwm.errors import InputError
 
 RATE_HZ = 20
@@ -49,6 +50,17 @@ GRAVITY = 9.81
 def is_standard(layout: Layout) -> bool:
     """Whether a store declares this task's hand and signals."""
     return layout.task == "lift"
+
+
+def require_standard(layout: Layout, purpose: str) -> None:
+    """Refuse episodes, or a model of them, with other readings than this task gives."""
+    if not is_standard(layout):
+        raise InputError(
+            f"{purpose} needs the lifting task's six force, nine proprioception and seven action channels; "
+            "if the episodes have them, import them with `task: lift` in the map"
+        )
+    if others := [name for name, s in layout.signals.items() if s.observed and name not in STANDARD]:
+        raise InputError(f"{purpose} has only the lifting task's signals, and no {others[0]}")
 
 
 def require_budget(budget: float) -> None:

@@ -83,6 +83,11 @@ class Episode:
             raise AttributeError(f"the episode has no signal {signal}")
         return arrays.get(signal)
 
+    def __setattr__(self, signal: str, values: Any) -> None:
+        if signal in STANDARD or signal in vars(self).get("arrays", {}):
+            signal, values = "arrays", Episode(self.name, arrays=self.arrays | {signal: values}).arrays
+        super().__setattr__(signal, values)
+
     def signals(self) -> dict[str, np.ndarray]:
         return dict(self.arrays)
 

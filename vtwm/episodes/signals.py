@@ -9,9 +9,22 @@ from vtwm.errors import InputError
 
 Role = Literal["action", "input", "forecast", "target"]
 Kind = Literal["numbers", "camera", "tactile"]
-RESERVED = ("name", "tags", "arrays", "episode", "start", "drop", "familiarity", "trusted")
-"""Fields of an episode or of a forecast, beside which signals stand under their own names."""
-ENDINGS = ("_lower", "_upper", "_margin", "_blind")
+RESERVED = (
+    "name",
+    "tags",
+    "arrays",
+    "episode",
+    "start",
+    "step",
+    "state",
+    "mirrored",
+    "recalled",
+    "drop",
+    "familiarity",
+    "trusted",
+)
+"""Fields of an episode, a window or a forecast, beside which signals stand under their own names."""
+ENDINGS = ("_lower", "_upper", "_margin", "_blind", "_latent", "_scale")
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from contextlib import closing
 
 import numpy as np
-import torch
 
 from vtwm.control import task
 from vtwm.control.scripted import Feedback
@@ -22,6 +21,7 @@ def action_effects(forecaster: Forecaster, domain: str = "id", episodes: int = 1
 
     The error is that of each branch's difference from the centre action's. Persistence predicts none.
     """
+    task.require_standard(forecaster.layout, "the action-effect test")
     chosen = conditions(domain, episodes, "evaluation", seed)
     with closing(Builtin()) as simulator:
         size = simulator.batch_size
@@ -50,13 +50,14 @@ def _branch(forecaster: Forecaster, chosen: list[Condition], simulator: Builtin)
     sums = []
     for step in range(max(BRANCH_STEPS) + 1):
         if step in BRANCH_STEPS:
-            state, history = simulator.snapshot(), forecaster.histories(recorded, step)
-            executed, predicted = [], []
-            for action in np.clip(actions[step] + offsets[:, None], -1, 1):
+            state, executed = simulator.snapshot(), []
+            branches = np.clip(actions[step] + offsets[:, None], -1, 1)
+            for action in branches:
                 executed.append(np.stack([simulator.step(action).peak for _ in range(HORIZON)], axis=1))
                 simulator.restore(state)
-                held = torch.from_numpy(action)[:, None].expand(-1, HORIZON, -1)
-                predicted.append(forecaster.predict(history, held).peak)
+            plans = branches[:, :, None].repeat(HORIZON, axis=2)
+            forecasts = [forecaster.after(each, step, plans[:, i]) for i, each in enumerate(recorded)]
+            predicted = [*np.stack([forecast.peak for forecast in forecasts], axis=1)]
             true, guessed = (np.array(peaks[1:]) - peaks[0] for peaks in (executed, predicted))
             sums.append([np.abs(guessed - true).mean(), np.abs(true).mean()])
         simulator.step(actions[step])

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from vtwm.control import task
 from vtwm.datamodules.batches import Pack
 from vtwm.datamodules.control import Start, StartCutter
-from vtwm.datamodules.samples import HORIZON, WindowShape
+from vtwm.datamodules.samples import HORIZON, Signals, WindowShape
 from vtwm.datamodules.windows import WindowCutter
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
@@ -18,22 +18,24 @@ from vtwm.policy.base import HistoryPolicy, as_action
 from vtwm.policy.cloning import CloningFirst
 from vtwm.policy.heads import Actor, follow, head
 from vtwm.policy.imagination import Dream, every_step, frozen, imagined_success
+from vtwm.policy.module import world_model
 from vtwm.policy.rewards import height_reward, penalty, returns
-from vtwm.world.module import BLIND, WorldModel
-from vtwm.world.network import Network, Prediction
+from vtwm.world.calibrating import BLIND
+from vtwm.world.module import WorldModel
+from vtwm.world.network import Dynamics
 from vtwm.world.paper import PaperNetwork
 
 STARTS = range(task.CONTROL_START, task.CONTROL_END - HORIZON + 1, 2)
 
 
-def control_window(network: Network) -> WindowShape:
+def control_window(network: Dynamics) -> WindowShape:
     """The default network imagines no pictures, so its controllers go without the camera."""
     frames = network.window.frames * isinstance(network, PaperNetwork)
     return WindowShape(network.window.lags, frames, horizon=1)
 
 
 class LatentPolicy(HistoryPolicy):
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Dynamics) -> None:
         super().__init__(control_window(network))
         self.network, self.actor = network, Actor(network.latent_size)
 
@@ -79,10 +81,7 @@ class ActorCritic(CloningFirst):
         self.require_positive("budget", "actor_lr", "critic_lr")
         if not world:
             raise InputError("the actor-critic needs --world_model")
-        settings = dict(world)
-        margins = settings.pop("margins")
-        del settings["digest"]
-        model = WorldModel(**settings)
+        model, margins = world_model(world), world["margins"]
         if inputs not in (None, model.senses):
             raise InputError(f"model.inputs is {inputs}, but the world model was trained with {model.senses}")
         self.policy = LatentPolicy(model.network.requires_grad_(False))
@@ -164,9 +163,9 @@ class ActorCritic(CloningFirst):
             "critic": nn.functional.mse_loss(self.critic(latents.detach())[..., 0].float(), values.detach()),
         }
 
-    def _reward(self, step: Prediction, command: Tensor) -> Tensor:
+    def _reward(self, step: Signals, command: Tensor) -> Tensor:
         earned = step.reward if self.hparams["reward"] == "native" else height_reward(step.height)
-        peak = step.peak + self.margin * step.peak_scale
+        peak = step.peak + self.margin * step.get("peak_scale", 1.0)
         return earned[:, 0] - penalty(peak, command, self.hparams["budget"])
 
     def on_train_batch_end(self, *_: Any) -> None:

@@ -1,13 +1,11 @@
 """The study's model-assisted feedback: force feedback, nudged by a world model's forecasts."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
 from vtwm.control import task
 from vtwm.control.scripted import FEEDBACK_SHARE
-from vtwm.datamodules.samples import HORIZON, History
+from vtwm.datamodules.samples import HORIZON, Signals
 from vtwm.errors import InputError
 from vtwm.policy.base import HistoryPolicy, Reading, as_action
 from vtwm.policy.rewards import height_reward
@@ -27,10 +25,13 @@ class AssistedFeedback(HistoryPolicy):
     """Its state ends with the steps seen, and the hand's height when control began."""
 
     def __init__(self, world: WorldModel, guard: bool, budget: float) -> None:
-        if not task.is_standard(world.layout) or "height" not in world.layout.shapes:
-            raise InputError(
-                "assisted feedback needs a world model of the lifting task's signals, height too"
-            )
+        task.require_standard(world.layout, "assisted feedback's world model")
+        if (
+            "height" not in world.layout.signals
+            or world.latents
+            or set(world.window.sizes.values()) - {(64, 64)}
+        ):
+            raise InputError("assisted feedback needs a world model of the lifting task's height and camera")
         super().__init__(world.window)
         self.state_size += 2
         self.network, self.limit = world.network, GUARD_SHARE * budget if guard else float("inf")
@@ -60,14 +61,14 @@ class AssistedFeedback(HistoryPolicy):
         best = score.masked_fill(peak.amax(2) > budget[:, None], -torch.inf).argmax(1)
         return candidates[torch.arange(len(state)), best * ~guarding]
 
-    def _forecast(self, history: History, candidates: Tensor) -> tuple[Tensor, Tensor]:
+    def _forecast(self, history: Signals, candidates: Tensor) -> tuple[Tensor, Tensor]:
         """Holding `candidates` (B, K, 2): peaks (B, K, steps × fingers) N, and the last height (B, K) m."""
         latent, shape = self.network.encode(history), candidates.shape[:2]
         rows = torch.arange(shape[0]).repeat_interleave(shape[1])
         held = as_action(candidates.flatten(0, 1))[:, None].expand(-1, HORIZON, -1)
-        predicted = self.network.unroll(latent[rows], replace(history, image=None)[rows], held)
-        peak = predicted.peak
+        predicted = self.network.unroll(latent[rows], history.without("image")[rows], held)
+        peak = predicted["peak"]
         if isinstance(self.network, PaperNetwork):  # the default network starts from the measured force
             missed = (history.force[:, -1] - self.network.decode(latent).force)[:, task.NORMALS]
             peak = peak + missed[rows, None]
-        return peak.reshape(*shape, -1), predicted.height[:, -1].reshape(shape)
+        return peak.reshape(*shape, -1), predicted["height"][:, -1].reshape(shape)

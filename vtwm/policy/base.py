@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from vtwm.control import task
 from vtwm.control.base import Observation
 from vtwm.control.task import IMAGE_SIZE, WIDTHS
-from vtwm.datamodules.samples import History, WindowShape
+from vtwm.datamodules.samples import Signals, WindowShape
 
 TOUCH = 0.3
 """N over which a finger touches."""
@@ -68,12 +68,13 @@ class HistoryPolicy(Policy):
             parts.append(_pushed(frames, reading.image.flatten(1).float(), started))
         return torch.cat(parts, dim=1)
 
-    def history(self, state: Tensor) -> History:
+    def history(self, state: Tensor) -> Signals:
         _, signals, frames = state[:, : sum(self.sizes)].split(self.sizes, dim=1)
         rows = signals.unflatten(1, (-1, sum(WIDTHS)))[:, [max(self.lags) - lag for lag in self.lags]]
         image = frames.unflatten(1, (-1, IMAGE_SIZE, IMAGE_SIZE, 3)).to(torch.uint8) if self.frames else None
         force, proprio, action = rows.split(WIDTHS, dim=2)
-        return History(force, proprio, action, image)
+        history = Signals(force=force, proprio=proprio, action=action, step=0 * force[:, :1, :1])
+        return history if image is None else history | {"image": image}
 
 
 def _pushed(queue: Tensor, newest: Tensor, started: Tensor) -> Tensor:

@@ -5,30 +5,27 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from vtwm.control import task
 from vtwm.datamodules.batches import Pack
 from vtwm.datamodules.control import Start, StartCutter
-from vtwm.datamodules.samples import WindowShape
-from vtwm.episodes.schema import Episode, Layout
+from vtwm.datamodules.samples import Signals, WindowShape
+from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.policy.base import as_action
 from vtwm.policy.grip import Grasp, GripPolicy, remember
 from vtwm.policy.imagination import (
     Dream,
-    Remembered,
-    RememberingNetwork,
     at_lags,
     every_step,
     frozen,
     imagined_success,
 )
-from vtwm.policy.module import PolicyModule
+from vtwm.policy.module import PolicyModule, world_model
 from vtwm.world.module import WorldModel
-from vtwm.world.network import Prediction
-from vtwm.world.objectives import ResidualObjective
+from vtwm.world.objectives import ForecastLoss
 
 REFIT_STEPS = 2
 """Imagination uses only the first predicted step, so a refit need not look far."""
@@ -75,10 +72,11 @@ class GripLearner(PolicyModule):
                 "the default policy needs a default world model with touch as --world_model; "
                 "for the study's, add --config paper/policy"
             )
-        trained_on = Layout.from_json(world["layout"])
-        camera = world["inputs"] == "both" and "image" in trained_on.shapes
-        self.network = RememberingNetwork(trained_on, camera, world["width"], world["latent"])
-        self.objective = ResidualObjective(novel_objects=0, blind=0, risk=1.0)
+        self.network = world_model(world).network
+        # The network's history is too short for what the whole grasp has shown of friction.
+        self.network.add_module("memory", memory := nn.Linear(5, world["width"], bias=False))
+        nn.init.zeros_(memory.weight)
+        self.objective = ForecastLoss(self.network.layout, REFIT_STEPS, risk=8.0)
         self.candidate = GripPolicy()
         """The one that learns. It becomes `policy` through `accept`."""
         self.policy = copy.deepcopy(self.candidate).requires_grad_(False)
@@ -112,14 +110,31 @@ class GripLearner(PolicyModule):
         policy["lr"] = self.hparams["lr"] * (updates - batch_idx) / (updates - refits)
         return self.total(self._improve(batch))
 
+    def _remembered(self, batch: Start, share: Tensor | float = 1.0) -> Signals:
+        """The history, with `friction` (B,): the least that the coefficient can be, from all touch so far."""
+        assert batch.state is not None
+        return batch.history | {"friction": share * Grasp.of(batch.state).friction}
+
+    def _recall(self, history: Signals) -> Signals:
+        force, friction = history.force[:, -1], history["friction"]
+        needed = (force[:, task.SHEARS_UP].mean(1).clamp(min=0.02) / friction).log()
+        reserve = force[:, task.NORMALS].mean(1).clamp(min=0.02).log() - needed
+        cues = [friction.log(), needed, *(torch.tanh(gain * reserve) for gain in (3, 12, 40))]
+        return history | {"recalled": self.network.get_submodule("memory")(3 * torch.stack(cues, dim=1))}
+
     def _refit(self, batch: Start) -> dict[str, Tensor]:
         window = replace(
             batch,
-            history=at_lags(_remembered(batch), self.network.window),
+            history=self._remembered(batch),
             actions=batch.actions[:, :REFIT_STEPS],
             outcome=batch.outcome[:, : REFIT_STEPS + 1],
+            recorded=batch.recorded[:, : REFIT_STEPS + 1],
         )
-        return {f"refit_{name}": term.mean() for name, term in self.objective(self.network, window).items()}
+        window = self.objective.augmentation(window)
+        window.history = self._recall(at_lags(window.history, self.network.window))
+        return {
+            f"refit_{name}": term.mean() for name, term in self.objective.terms(self.network, window).items()
+        }
 
     def _improve(self, batch: Start) -> dict[str, Tensor]:
         """Costs in N a step, over imagined episodes that begin with the object held in the air."""
@@ -140,18 +155,22 @@ class GripLearner(PolicyModule):
         risk = torch.nn.functional.softplus
         return {
             "grip": mean([step.force[:, task.NORMALS] for step in steps]),
-            "slip": self.hparams["slip_cost"] * mean([risk(step.slip) for step in steps]),  # type: ignore[arg-type]
-            "drop": self.hparams["slip_cost"] * mean([risk(step.dropped) for step in steps]),  # type: ignore[arg-type]
+            "slip": self.hparams["slip_cost"] * mean([risk(step.slip) for step in steps]),
+            "drop": self.hparams["slip_cost"] * mean([risk(step.dropped) for step in steps]),
             "violation": 10 * mean([(step.peak - 0.9 * budget[:, None]).relu() for step in steps]),
         }
 
     def _imagine(
         self, policy: GripPolicy, batch: Start, count: int, budget: Tensor, doubt: float = 0.0
-    ) -> list[Prediction]:
+    ) -> list[Signals]:
         assert batch.state is not None
         state, steps = batch.state, []
         with frozen(self.network):
-            dream = Dream(self.network, _remembered(batch, 1 - doubt * torch.rand_like(budget)))
+            dream = Dream(
+                self.network,
+                self._remembered(batch, 1 - doubt * torch.rand_like(budget)),
+                recall=self._recall,
+            )
             for k in range(count):
                 step = batch.start + k
                 action = as_action(policy.act(state, step.float(), budget))
@@ -159,7 +178,6 @@ class GripLearner(PolicyModule):
                     lowering = torch.cat([batch.actions[:, k, :-1], torch.zeros_like(action[:, -1:])], dim=1)
                     action = torch.where(step[:, None] < task.CONTROL_END, action, lowering)
                 steps.append(predicted := dream.step(action))
-                assert predicted.proprio is not None
                 state = remember(state, predicted.force, predicted.proprio)
         return steps
 
@@ -196,8 +214,3 @@ def grasps(pack: Pack) -> Tensor:
         state[running] = remember(state[running], pack.signals["force"][rows], pack.signals["proprio"][rows])
         states[rows] = state[running]
     return states
-
-
-def _remembered(batch: Start, share: Tensor | float = 1.0) -> Remembered:
-    assert batch.state is not None
-    return Remembered(**vars(batch.history), friction=share * Grasp.of(batch.state).friction)

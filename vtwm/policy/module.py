@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torchmetrics import MeanMetric
 
+from vtwm.control import task
 from vtwm.datamodules.control import Start, StartCutter
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
@@ -14,6 +15,15 @@ from vtwm.module import RunModule
 from vtwm.policy.base import Policy
 from vtwm.results import Table
 from vtwm.world.module import WorldModel
+
+
+def world_model(world: dict[str, Any]) -> WorldModel:
+    """Untrained, from the settings that a policy keeps of its world model."""
+    model = WorldModel(**{name: value for name, value in world.items() if name not in ("digest", "margins")})
+    task.require_standard(model.layout, "a policy's world model")
+    if model.latents:
+        raise InputError("a policy's world model can neither forecast images nor have a pretrained encoder")
+    return model
 
 
 class PolicyModule(RunModule):

@@ -8,14 +8,14 @@ from torch import Tensor, nn
 
 from vtwm.control import task
 from vtwm.datamodules.control import Start, StartCutter
-from vtwm.datamodules.samples import History, WindowShape
+from vtwm.datamodules.samples import Signals, WindowShape
 from vtwm.episodes.schema import Layout
 from vtwm.errors import InputError
 from vtwm.policy.base import HistoryPolicy
 from vtwm.policy.cloning import CloningFirst
 from vtwm.policy.heads import Actor, follow, head
 from vtwm.policy.rewards import DISCOUNT, height_reward, penalty
-from vtwm.world.network import Statistics
+from vtwm.world.fixed import Statistics
 from vtwm.world.paper import HISTORY, LATENT, Encoder
 
 EXPECTILE, INVERSE_TEMPERATURE, WEIGHT_CAP = 0.7, 3.0, 100.0
@@ -43,7 +43,7 @@ class ReactivePolicy(HistoryPolicy):
         super().__init__(window)
         self.encoder, self.statistics, self.actor = encoder, statistics, Actor(LATENT)
 
-    def forward(self, history: History) -> Tensor:
+    def forward(self, history: Signals) -> Tensor:
         return self.actor(self.encoder(history, self.statistics)[:, 0])
 
     def act(self, state: Tensor, step: Tensor, budget: Tensor) -> Tensor:
@@ -59,7 +59,7 @@ class Critic(nn.Module):
         self.encoder = ReactiveEncoder(layout)
         self.heads = nn.ModuleList(head(LATENT + commands, 1, width=256) for _ in range(count))
 
-    def forward(self, history: History, statistics: Statistics, *command: Tensor) -> Tensor:
+    def forward(self, history: Signals, statistics: Statistics, *command: Tensor) -> Tensor:
         """(B, count)"""
         inputs = torch.cat([self.encoder(history, statistics)[:, 0], *command], dim=1)
         return torch.cat([each(inputs) for each in self.heads], dim=1).float()
@@ -163,8 +163,6 @@ class IQL(CloningFirst):
             follow(self.slow_q, self.q, 0.005)
 
 
-def _next_history(batch: Start) -> History:
-    past, after = batch.history, batch.outcome[:, 1:]
-    newest = {"force": after.force, "proprio": after.proprio, "action": batch.actions, "image": after.image}
-    known = {signal: values for signal, values in newest.items() if values is not None}
-    return History(**{s: torch.cat([getattr(past, s)[:, 1:], values], dim=1) for s, values in known.items()})
+def _next_history(batch: Start) -> Signals:
+    past, newest = batch.history, batch.outcome[:, 1:] | {"action": batch.actions}
+    return Signals({s: torch.cat([past[s][:, 1:], newest[s]], dim=1) for s in past if s in newest})

@@ -3,6 +3,7 @@
 import hashlib
 import pickle
 import textwrap
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,18 +15,34 @@ from vtwm.errors import InputError
 M = TypeVar("M", bound=nn.Module)
 
 
-def load_module(cls: type[M], path: Path | str) -> M:
+def load_module(cls: type[M], path: Path | str, named: str | None = None) -> M:
     """A checkpoint as a `cls`, ready to evaluate.
 
     Lightning's `load_from_checkpoint` would import and call a function that the file names.
+    A `class_path` among the settings must be the one that the user has `named`.
     """
     checkpoint = read_checkpoint(path)
+    for class_path in _class_paths(checkpoint.get("hyper_parameters")):
+        if class_path != named:
+            raise InputError(
+                f"{path} holds a network of the class {class_path}, and a run's files never choose code; "
+                "if you trust it, name it again: as `network` in vtwm.load, --network in forecast, "
+                "recalibrate and effects, or --model.network.class_path in validate and test"
+            )
     try:
         module = cls(**checkpoint["hyper_parameters"])
     except (KeyError, TypeError) as error:
         raise InputError(f"{path} does not hold a {cls.__name__}: {error}") from None
     load_weights(module, checkpoint, path)
     return module.eval().requires_grad_(False)
+
+
+def _class_paths(settings: Any) -> list[Any]:
+    if not isinstance(settings, Mapping):
+        return []
+    if "class_path" in settings:  # its `init_args` are the class's own business
+        return [settings["class_path"]]
+    return [class_path for value in settings.values() for class_path in _class_paths(value)]
 
 
 def read_checkpoint(path: Path | str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from vtwm.errors import InputError
 from vtwm.files import read_json, read_yaml, write_json
 
 FORMAT = "vtwm-run"
-VERSION = 1
+VERSION = 2
 LOADERS = {
     "wm": "vtwm.world.forecaster",
     "policy": "vtwm.policy.runtime",
@@ -60,6 +60,10 @@ class Run:
         return self._state()["kind"]
 
     @property
+    def version(self) -> int:
+        return self._state()["version"]
+
+    @property
     def finished(self) -> bool:
         return self.marker.is_file() and self._state()["finished"]
 
@@ -82,7 +86,13 @@ class Run:
 
     def settings(self) -> dict[str, Any]:
         """The resolved configuration that the run was trained with."""
-        return read_yaml(self.config)
+        settings = read_yaml(self.config)
+        if self.version == 1 and isinstance(data := settings.get("data"), dict):
+            data["split"] = data.get("split") or {"valid": 0.1, "calibration": 0.15}  # its defaults
+        return settings
 
-    def load(self) -> Any:
-        return importlib.import_module(LOADERS[self.kind]).load(self)
+    def load(self, network: str | None = None) -> Any:
+        """`network` names the class of a world model's own network."""
+        if network and self.kind != "wm":
+            raise InputError(f"{self.root} is a {self.kind} run, which has no network of your own")
+        return importlib.import_module(LOADERS[self.kind]).load(self, *filter(None, [network]))

@@ -27,6 +27,8 @@ NOISE = (
     "Checkpoint directory .* exists and is not empty",
     "There is a wandb run already in progress",
     "The number of training batches",
+    ".*does not have many workers",
+    "Your `IterableDataset` has `__len__` defined",
     ".*could not find the monitored key",
     ".*isinstance.treespec, LeafSpec.",
 )

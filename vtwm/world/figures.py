@@ -1,53 +1,106 @@
 """Figures of a world model's forecasts and bounds."""
 
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
 import numpy as np
 from matplotlib.figure import Figure
 
-from vtwm.datamodules.samples import HORIZON
+from vtwm.episodes.signals import Signal
 from vtwm.stats import conformal
 
+MAX_SIGNALS = 4
 
-def forecasts(
-    records: dict[str, dict[str, np.ndarray]], names: dict[str, list[str]], margin: float
-) -> Figure:
-    """For each split, the episode of median error among those with contact: truth, forecast and bound."""
-    figure = Figure(figsize=(9, 0.6 + 2.1 * len(records)), layout="constrained")
-    axes = figure.subplots(len(records), squeeze=False)[:, 0]
-    for axis, (split, record) in zip(axes, records.items(), strict=True):
-        error = np.abs(record["peak"] - record["true_peak"]).mean((1, 2))
-        touched = np.unique(record["episode"][record["touching"] | ~record["touching"].any()])
-        episode = touched[np.argsort(np.bincount(record["episode"], error)[touched])[len(touched) // 2]]
-        rows = record["episode"] == episode
-        steps, first = np.unique(record["start"][rows, None] + np.arange(1, HORIZON + 1), return_index=True)
-        true, peak, scale = (
-            record[key][rows, :, 0].ravel()[first] for key in ("true_peak", "peak", "peak_scale")
-        )
-        if np.isfinite(margin):
-            axis.fill_between(steps, peak, peak + margin * scale, alpha=0.25, lw=0, label="up to the bound")
-        axis.plot(steps, true, color="black", lw=1.2, label="truth")
-        axis.plot(steps, peak, lw=1.2, label=f"forecast, made every {HORIZON} steps")
-        axis.set_title(f"{split}: {names[split][episode]}", loc="left", fontsize=10, parse_math=False)
-        axis.set_ylabel("peak force, N")
-    axes[0].legend(loc="upper left", fontsize=8)
-    axes[-1].set_xlabel("step (first finger shown)")
+
+class Example(NamedTuple):
+    """One episode's windows, which follow one another."""
+
+    title: str
+    start: np.ndarray
+    """(N,)"""
+    truth: dict[str, np.ndarray]
+    """(N, T, channels) for each signal."""
+    forecast: dict[str, np.ndarray]
+    """Likewise, and under `NAME_lower` and `NAME_upper`."""
+    trusted: np.ndarray
+
+
+def _plain(axis: Any) -> None:
+    """Users' names are text, not formulas."""
+    legend = axis.get_legend()
+    for text in (axis.yaxis.label, *(legend.get_texts() if legend else ())):
+        text.set_parse_math(False)
+
+
+def forecasts(examples: list[Example], signals: list[Signal]) -> Figure:
+    """For each split and signal, the channel that varies most: truth, forecast and band."""
+    signals = signals[:MAX_SIGNALS]
+    figure = Figure(figsize=(3 + 4 * len(signals), 0.6 + 2.1 * len(examples)), layout="constrained")
+    for axes, example in zip(
+        figure.subplots(len(examples), len(signals), squeeze=False), examples, strict=True
+    ):
+        for axis, signal in zip(axes, signals, strict=True):
+            true = example.truth[signal.name]
+            channel, horizon = int(true.std((0, 1)).argmax()), true.shape[1]
+            steps = (example.start[:, None] + np.arange(1, horizon + 1)).ravel()
+            value = example.forecast[signal.name]
+            ends = (example.forecast.get(signal.name + end, value) for end in ("_lower", "_upper"))
+            lower, upper = (values[..., channel].ravel() for values in ends)
+            if np.isfinite(upper).all():
+                axis.fill_between(steps, lower, upper, alpha=0.25, lw=0, label="bound")
+            axis.plot(steps, true[..., channel].ravel(), color="black", lw=1.2, label="truth")
+            axis.plot(
+                steps, value[..., channel].ravel(), lw=1.2, label=f"forecast, made every {horizon} steps"
+            )
+            if not example.trusted.all():
+                doubted = np.repeat(~example.trusted, horizon)
+                shade = {"transform": axis.get_xaxis_transform(), "color": "grey", "alpha": 0.15, "lw": 0}
+                axis.fill_between(steps, 0, 1, doubted, label="not trusted", **shade)
+            name = signal.channels[channel] if signal.channels else f"{signal.name} {channel}"
+            axis.set(ylabel=name + f", {signal.unit}" * bool(signal.unit), xlabel="step")
+            _plain(axis)
+        axes[0].set_title(example.title, loc="left", fontsize=10, parse_math=False)
+    figure.axes[0].legend(loc="upper left", fontsize=8)
     return figure
 
 
-def errors_by_horizon(metrics: dict[str, float], splits: list[str]) -> Figure:
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
-    steps = range(1, HORIZON + 1)
-    for axis, quantity in zip(figure.subplots(1, 2), ("force", "peak"), strict=True):
+def pictures(name: str, frames: np.ndarray, forecast: np.ndarray) -> Figure:
+    """The present and true `frames` (1 + T, H, W, 3), above their `forecast` (T, H, W, 3)."""
+    shown = np.unique(np.linspace(1, len(forecast), 5).round().astype(int))
+    figure = Figure(figsize=(2 + 2 * len(shown), 3.8), layout="constrained")
+    truth, guess = figure.subplots(2, 1 + len(shown))
+    for column, ahead in enumerate([0, *shown]):
+        truth[column].imshow(frames[ahead])
+        truth[column].set_title(f"truth, {ahead} ahead" if ahead else "now", fontsize=9)
+        if ahead:
+            guess[column].imshow(forecast[ahead - 1])
+            guess[column].set_title(f"forecast, {ahead} ahead", fontsize=9)
+    for axis in figure.axes:
+        axis.set_axis_off()
+    figure.suptitle(f"{name}, where it changes most in one test episode", fontsize=10)
+    return figure
+
+
+def errors_by_horizon(
+    metrics: Mapping[str, float], splits: list[str], signals: list[Signal], horizon: int
+) -> Figure:
+    signals, steps = signals[:MAX_SIGNALS], range(1, horizon + 1)
+    figure = Figure(figsize=(1 + 4 * len(signals), 3.6), layout="constrained")
+    for axis, signal in zip(figure.subplots(1, len(signals), squeeze=False)[0], signals, strict=True):
         for i, split in enumerate(splits):
             for suffix, style, label in (("", "o-", split), ("_persistence", ":", None)):
-                errors = [metrics[f"{split}/{quantity}_mae{suffix}_h{k}"] for k in steps]
+                errors = [metrics.get(f"{split}/{signal.name}_mae{suffix}_h{k}", np.nan) for k in steps]
                 axis.plot(steps, errors, style, color=f"C{i}", label=label)
-        axis.set(xlabel="steps ahead", ylabel=f"{quantity} MAE, N", xticks=steps, ylim=(0, None))
+        axis.set(xlabel="steps ahead", ylabel=f"{signal.name} MAE, {signal.unit}", ylim=(0, None))
+        axis.locator_params(axis="x", integer=True)
+        _plain(axis)
     figure.axes[0].legend(fontsize=8)
+    _plain(figure.axes[0])
     figure.suptitle("The model (solid) and persistence (dotted)", fontsize=10)
     return figure
 
 
-def coverage(calibration: np.ndarray, tests: dict[str, np.ndarray]) -> Figure:
+def coverage(name: str, calibration: np.ndarray, tests: dict[str, np.ndarray]) -> Figure:
     """Achieved against nominal coverage of whole episodes, from each episode's largest score."""
     figure = Figure(figsize=(4.8, 4.4), layout="constrained")
     axis = figure.subplots()
@@ -56,6 +109,7 @@ def coverage(calibration: np.ndarray, tests: dict[str, np.ndarray]) -> Figure:
     for split, scores in tests.items():
         axis.plot(1 - alphas, (scores <= margins[:, None]).mean(1), label=split)
     axis.plot([0.5, 1], [0.5, 1], color="black", ls=":", label="nominal")
-    axis.set(xlabel="nominal coverage", ylabel="episodes wholly under the peak bound", ylim=(0, 1.02))
+    axis.set(xlabel="nominal coverage", ylabel=f"episodes wholly within {name}'s bound", ylim=(0, 1.02))
     axis.legend(fontsize=8)
+    _plain(axis)
     return figure

@@ -1,5 +1,6 @@
 """The world model's LightningModule."""
 
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -9,131 +10,224 @@ from torch import Tensor
 from torchmetrics import MeanMetric
 
 from vtwm.calibration import Calibration
-from vtwm.datamodules.samples import HORIZON, History, Window, WindowShape
+from vtwm.datamodules.samples import HORIZON, Signals, Window, WindowShape
+from vtwm.datamodules.windows import LATENT, WindowCutter
 from vtwm.errors import InputError
 from vtwm.module import RunModule
-from vtwm.world import summary
-from vtwm.world.metrics import HorizonMAE, touching
-from vtwm.world.network import Network, Prediction
+from vtwm.world import format1, metrics, senses
+from vtwm.world.calibrating import BLIND
+from vtwm.world.ensemble import Ensemble
+from vtwm.world.evaluation import Evaluation
+from vtwm.world.images import ImageLatent
+from vtwm.world.measuring import measure
+from vtwm.world.network import BySignal, Dynamics
 from vtwm.world.novelty import Novelty
-from vtwm.world.objectives import PaperObjective, ResidualObjective
+from vtwm.world.objectives import ForecastLoss, cameras
 from vtwm.world.paper import PaperNetwork
-from vtwm.world.residual import ResidualNetwork
+from vtwm.world.paper_loss import PaperObjective
+from vtwm.world.plugins import users_network
+from vtwm.world.testing import conclude
 
-BLIND = "_blind"
-"""Ends the names of what a camera model gives without its camera, which has its own calibration."""
+MAX_HORIZON = 100
 
 
 class WorldModel(RunModule):
-    monitor = "valid/loss"
+    calibration: Calibration
+    """What testing judges the model by. A callback sets it."""
 
     def __init__(
         self,
         layout: dict[str, Any],
-        network: Literal["residual", "paper"] = "residual",
+        network: str | dict[str, Any] = "residual",
         inputs: Literal["both", "touch", "vision", "shuffled-touch", "shuffled-actions"] = "both",
-        lr: float = 3e-3,
+        lr: float = 4e-3,
         weight_decay: float = 0.3,
         anneal: bool = True,
-        width: int = 192,
-        latent: int = 128,
-        horizon: int = 20,
+        horizon: int = HORIZON,
+        unroll: int = 20,
+        width: int = 128,
+        latent: int = 64,
+        members: int | None = None,
         novel_objects: float = 0.3,
         blind: float = 0.5,
+        adapt: bool = True,
+        image_size: int = 96,
+        image_encoder: str | None = None,
+        folds: dict[str, int] | None = None,
     ) -> None:
-        """Forecasts force, peak force and height from past observations and planned actions.
+        """Forecasts a robot's signals from past observations and planned actions.
 
         Args:
             layout: The store's `Layout`, as JSON.
-            network: The default, or the study's. The options from `width` on are the default's alone.
-            inputs: Which senses the model has; `both` uses the camera where there is one. The shuffled
+            network: `residual`, the default; `paper`, the study's, which ignores the options after `horizon`;
+                or your own subclass of `Dynamics`, as `class_path` and `init_args`.
+            inputs: Which senses the model has; `both` uses the cameras where there are any. The shuffled
                 variants train and test on another episode's touch or actions.
             lr: AdamW's learning rate.
             weight_decay: AdamW's weight decay.
             anneal: Warm the learning rate up, then lower it linearly to zero.
-            width: Units in the encoder's layers.
-            latent: Size of the recurrent state.
-            horizon: The longest unroll in training, in steps.
-            novel_objects: Share of samples whose object is given another size.
-            blind: Share of samples that lose their camera, so that the model also works without one.
+            horizon: The steps ahead that are scored and bounded.
+            unroll: Where there are actions, some samples in training look this many steps ahead.
+            width: Units in each member's encoder.
+            latent: Size of each member's recurrent state.
+            members: Networks whose forecasts are averaged; by default 4 with cross-fitting, and else 2.
+                With 1 there is no cross-fitting.
+            novel_objects: Share of samples that get the shifts that the store's symmetries declare.
+            blind: Share of samples that lose their cameras, so that the model also works without them.
+            adapt: Correct forecasts and their scales by the errors seen so far in an episode.
+            image_size: Images are read with at most this many pixels a side.
+            image_encoder: A pretrained vision model on the Hugging Face Hub, or its folder, to read images.
+            folds: With cross-fitting, the place of each episode's fingerprint in the draw of the folds.
         """
         super().__init__(layout)
         self.save_hyperparameters(logger=False)
+        sizes = lr, width, latent, unroll, image_size - 3, 1 if members is None else members
         if (
-            min(lr, width, latent) <= 0
-            or horizon < HORIZON
+            min(sizes) <= 0
+            or not 0 < horizon <= MAX_HORIZON
             or not min(novel_objects, blind, weight_decay) >= 0
         ):
             raise InputError(
-                f"model: lr, width and latent must be positive, horizon at least {HORIZON}, "
-                "and the rest at least 0"
+                "model: lr, width, latent, unroll and members must be positive, "
+                f"horizon from 1 to {MAX_HORIZON}, image_size at least 4, and the rest at least 0"
             )
-        self.label, self.senses = f"{network}-{inputs}", inputs
-        self.camera = inputs != "touch" and "image" in self.layout.shapes
-        if inputs == "vision" and not self.camera:
+        self.format1, self.folds, self.senses = "shapes" in layout, folds or {}, inputs
+        self.horizon = HORIZON if self.format1 else horizon
+        self.label = f"{network if isinstance(network, str) else 'own'}-{inputs}"
+        self.monitor = (
+            None if self.folds else "valid/loss"
+        )  # those episodes calibrate, so they choose nothing
+        self.adapts = adapt and inputs in ("both", "touch") and network != "paper" and not self.format1
+        self._build(network, image_encoder)
+        self.valid_loss = MeanMetric(nan_strategy="disable")
+        self.valid_errors: metrics.HorizonMAE | None = None
+
+    def _build(self, network: str | dict[str, Any], encoder: str | None) -> None:
+        settings, feeling = self.hparams, self.senses != "vision"
+        seen = senses.without_cameras(self.layout) if self.senses == "touch" else self.layout
+        fixed = network == "paper" or self.format1
+        self.camera = "image" in seen.signals if fixed else seen != senses.without_cameras(seen)
+        if not (feeling or self.camera):
             raise InputError("model.inputs=vision needs episodes with a camera")
-        self.network: Network
-        self.objective: Any
-        if network == "paper":
-            self.network = PaperNetwork(self.layout, self.camera, inputs != "vision")
-            self.objective = PaperObjective(self.network)
-        else:
-            self.network = ResidualNetwork(
-                self.layout, self.camera, inputs != "vision", width, latent, horizon
+        if fixed and "force" not in seen.signals:
+            raise InputError("the study's network needs the signal force")
+        encoded = [] if fixed else senses.with_latents(seen, bool(encoder))
+        self.latents = BySignal({name: ImageLatent(seen.shapes[name], encoder) for name in encoded})
+        layout = senses.windowed(seen, settings["image_size"], bool(encoder and encoded), feeling or fixed)
+        self.network: Dynamics
+        if isinstance(network, dict):
+            self.network = users_network(network, layout)
+        elif network == "paper":
+            self.network = PaperNetwork(layout, self.camera, feeling)
+        elif self.format1:
+            self.network = format1.ResidualNetwork(
+                layout, self.camera, feeling, settings["width"], settings["latent"]
             )
-            self.objective = ResidualObjective(novel_objects, blind * (inputs != "vision"))
-        self.views = (
-            ["", BLIND] if self.camera and network == "residual" and inputs != "vision" and blind else [""]
-        )
-        self.novelty = Novelty(self.layout)
-        # Peak and height bounds share alpha, as in the study. The novelty alarm has a rate of its own.
-        self.shares = {f"{name}{view}": 0.5 for name in ("peak", "height") for view in self.views} | {
-            "novelty": 0.5
-        }
-        self.valid_loss = MeanMetric()
-        self.errors: dict[int, HorizonMAE] = {}
+        elif network == "residual":
+            members = settings["members"] or (4 if self.folds else 2)
+            self.network = Ensemble(layout, members, settings["width"], settings["latent"])
+        else:
+            raise InputError(f"model.network must be residual, paper or a class_path, not {network!r}")
+        blind = settings["blind"] * (feeling and network != "paper")
+        self.cameras = [name for name in cameras(layout) if blind and self.network.window.frames]
+        """Those that the model can do without."""
+        self.views = ["", BLIND] if self.cameras else [""]
+        self.objective: Any = ForecastLoss(layout, self.horizon, settings["novel_objects"], blind)
+        if isinstance(self.network, PaperNetwork):
+            self.objective = PaperObjective(self.network)
+        outputs = self.network.outputs()
+        self.events = [signal.name for signal in outputs if signal.threshold is not None]
+        self.bounded = [signal.name for signal in outputs if signal.threshold is None]
+        if not self.bounded:
+            raise InputError(
+                "there is nothing to forecast: give a signal the role forecast in the import's map"
+            )
+        self.headline = "peak" if "peak" in self.bounded else self.bounded[0]
+        self.watched = [s.name for s in outputs if s.role == "forecast" and not self.format1]
+        """The signals whose errors a robot can see for itself."""
+        self.novelty: Any = format1.StateNovelty(layout)
+        self.alarm_names = ["novelty"]
+        if not self.format1:
+            self.novelty = Novelty(layout, self.network.members if self.folds else 1, self.horizon)
+            self.alarm_names = ["surprise"] * bool(self.watched) + ["state"]
+            self.alarm_names += ["actions", "plan"] * ("action" in layout.signals)
 
     @property
     def window(self) -> WindowShape:
-        return replace(self.network.window, other=self.senses.startswith("shuffled"))
+        """What training reads of each sample."""
+        far = "action" in self.layout.signals and isinstance(self.objective, ForecastLoss)
+        horizon = max(self.horizon, self.hparams["unroll"] * far)
+        return replace(self.network.window, horizon=horizon, other=self.senses.startswith("shuffled"))
+
+    def cutter(self, shape: WindowShape, stride: int = 1, focus: bool = False) -> WindowCutter:
+        return WindowCutter(self.layout, shape, stride, focus, self.horizon, dict(self.latents.named()))
 
     def inputs(self) -> tuple[str, ...]:
-        return super().inputs() + ("image",) * (self.camera and BLIND not in self.views)
+        read = self.cutter(self.network.window).signals
+        return tuple(name for name in read if self.layout.signals[name].observed and name not in self.cameras)
+
+    def views_of(self, signals: Container[str]) -> list[str]:
+        """The views that can be had of these episodes, the fullest first."""
+        return self.views if all(name in signals for name in self.cameras) else [BLIND]
+
+    def fold(self, fingerprint: str, place: int) -> int:
+        """The member that left an episode out. If all did, its `place` in another draw picks one."""
+        return self.folds.get(fingerprint, place) % self.network.members
 
     def setup(self, stage: str) -> None:
-        if stage == "fit":
-            signals = [signal for signal, _ in self.network.statistics.named_children()]
-            names, store = self.data.splits["train"], self.data.store
-            rows = sum(store.entries[name].length for name in names)
-            # Evenly spread episodes stand for a split whose numbers alone exceed the memory cap.
-            every = int(4 * rows * sum(map(self.layout.width, signals)) / (self.data.memory_mb * 2**20)) + 1
-            episodes = (store.read(name, signals).signals() for name in names[::every])
-            normals = self.network.normals
-            training = [{"peak": episode["force"][:, normals]} | episode for episode in episodes]
-            self.network.statistics.fit(training)
-            self.novelty.fit(training, self.network.statistics)
+        def folds(split: str) -> list[int]:
+            """For each episode the member that left it out, or −1 where all or none did."""
+            codes = (self.data.store.entries[name].fingerprint for name in self.data.splits[split])
+            return [self.fold(code, 0) if code in self.folds else -1 for code in codes]
 
-    def forward(self, history: History, actions: Tensor) -> Prediction:
-        """The forecast for `actions` (B, T, A)."""
+        self.left_out = {"train": folds("train"), "valid": folds(self.data.valid_split)}
+        self._folds: dict[str, Tensor] = {}
+        if stage == "fit":
+            measure(self, self.data, self.left_out["train"])
+
+    def _unseen_by(self, split: str, window: Window) -> Tensor:
+        """(members, B) whether a sample is in a member's own fold."""
+        if split not in self._folds:
+            self._folds[split] = torch.tensor(self.left_out[split], device=self.device)
+        members = torch.arange(self.network.members, device=self.device)
+        return self._folds[split][window.episode] == members[:, None]
+
+    def forward(self, history: Signals, actions: Tensor) -> Signals:
+        """The network's own forecast for `actions` (B, T, A), uncorrected and uncalibrated."""
         return self.network(history, actions)
 
-    def unfamiliarity(self, history: History) -> Tensor:
-        """(B,)"""
-        return self.novelty(history, self.network.statistics)
+    def unfamiliarity(self, history: Signals, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """(folds, B) each: of the state, and of the state with `actions` (B, T, A)."""
+        if self.format1:
+            distance = self.novelty(history, self.network.statistics)[None]
+            return distance, distance.expand(-1, len(actions))
+        return self.novelty(history, actions)
+
+    def alarms(self, lasting: Signals, plan: Tensor) -> Signals:
+        """Of the `lasting` alarms and the unfamiliarity of a `plan`, those that this model has."""
+        found = lasting | {"plan": plan, "novelty": plan}
+        return Signals({name: found[name] for name in self.alarm_names})
+
+    def with_other_touch(self, window: Window) -> Window:
+        assert window.other is not None
+        felt = {name + end for name in senses.touch(self.layout) for end in ("", LATENT)}
+        return replace(window, history=window.history | {n: x for n, x in window.other.items() if n in felt})
 
     def sensed(self, window: Window) -> Window:
         """The window as this variant's inputs show it."""
+        if window.other is None or not self.senses.startswith("shuffled"):
+            return window
         if self.senses == "shuffled-touch":
-            return _with_other_touch(window)
-        if self.senses == "shuffled-actions":
-            assert window.other is not None and window.other_actions is not None
-            history = replace(window.history, action=window.other.action)
-            return replace(window, history=history, actions=window.other_actions)
-        return window
+            return self.with_other_touch(window)
+        assert window.other_actions is not None
+        history = window.history | {"action": window.other.action}
+        return replace(window, history=history, actions=window.other_actions)
 
     def training_step(self, window: Window) -> Tensor:
         terms = self.objective(self.network, self.sensed(window))
-        means = (torch.stack(list(terms.values())) * window.weight).sum(1) / max(len(window.weight), 1)
+        weight = window.weight * ~self._unseen_by("train", window)
+        stacked = torch.stack([term.expand_as(weight) for term in terms.values()])
+        means = (stacked * weight).sum((1, 2)) / max(weight.numel(), 1)
         loss = means.sum()
         if (self.global_step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
             self.log("train/loss", loss, prog_bar=True)
@@ -155,112 +249,52 @@ class WorldModel(RunModule):
         if not settings["anneal"]:
             return optimizer
         steps = self.trainer.estimated_stepping_batches
-        if not 0 < steps < float("inf"):
+        if not 0 < steps < np.inf:
             raise InputError("model.anneal needs trainer.max_epochs or trainer.max_steps to be positive")
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda step: min((step + 1) / 50, 1 - step / steps)
         )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
-    def _score(self, window: Window, split: int, forecasts: dict[str, Prediction]) -> None:
-        """Add the errors of `forecasts`, named by suffix, and of persistence to a split's metric."""
-        true, normals = window.outcome[:, 1:], self.network.normals
-        shear = [channel for channel in range(true.force.shape[-1]) if channel not in normals]
-        now = window.history.force[:, -1:]
-        pairs = {suffix: (forecast.force, forecast.peak) for suffix, forecast in forecasts.items()}
-        errors = {}
-        for suffix, (force, peak) in (pairs | {"_persistence": (now, now[..., normals])}).items():
-            errors[f"force_mae{suffix}"] = miss = force - true.force
-            errors[f"peak_mae{suffix}"] = peak - true.peak
-            errors[f"normal_mae{suffix}"] = miss[..., normals]
-            if shear:
-                errors[f"shear_mae{suffix}"] = miss[..., shear]
-            if true.height is not None and suffix in forecasts and "height" in self.layout.shapes:
-                errors[f"height_mae{suffix}"] = forecasts[suffix].height - true.height
-        if split not in self.errors:
-            self.errors[split] = HorizonMAE(list(errors)).to(self.device)
-        self.errors[split].update(errors, touching(true))
-
-    def _computed(self, split: int, name: str) -> dict[str, float]:
-        values = {metric: float(value) for metric, value in self.errors.pop(split).compute().items()}
-        for quantity in ("force", "peak", "normal", "shear"):
-            if baseline := values.get(f"{quantity}_mae_persistence"):
-                values[f"{quantity}_ratio"] = values[f"{quantity}_mae"] / baseline
-        return {f"{name}/{metric}": value for metric, value in values.items()}
-
     def validation_step(self, window: Window) -> None:
-        sensed = self.sensed(window)
-        terms = self.objective(self.network, sensed)
-        self.valid_loss.update(torch.stack(list(terms.values())).sum(0))
-        self._score(window, 0, {"": self(sensed.history, sensed.actions)})
+        """An episode that some members trained on is forecast by the other one alone."""
+        sensed, own = self.sensed(window), self._unseen_by("valid", window)
+        weight = torch.where(own.any(0), own, 1 / len(own))
+        self.valid_loss.update((sum(self.objective(self.network, sensed).values()) * weight).sum(0))
+        predicted = self.network.unroll_members(
+            self.network.encode(sensed.history), sensed.history, sensed.actions
+        )
+        names = [name for name in self.bounded if name in window.outcome]
+        mean = Signals({name: (predicted[name] * weight[..., None, None]).sum(0) for name in names})
+        errors = metrics.errors(mean, window, self.layout)
+        errors |= metrics.errors(
+            metrics.held(window, self.layout, names), window, self.layout, "_persistence"
+        )
+        if self.valid_errors is None:
+            self.valid_errors = metrics.HorizonMAE(list(errors), self.horizon).to(self.device)
+        self.valid_errors.update(errors, metrics.touching(window, self.layout)[:, 1:])
 
     def on_validation_epoch_end(self) -> None:
-        values = self._computed(0, "valid") | {"valid/loss": float(self.valid_loss.compute())}
-        self.valid_loss.reset()
-        for name, value in values.items():
+        assert self.valid_errors is not None
+        for name, value in (self.valid_errors.compute() | {"loss": self.valid_loss.compute()}).items():
             if name.endswith(("_mae", "_persistence", "_ratio", "loss")):
-                self.log(
-                    name, value, prog_bar=name in ("valid/force_ratio", "valid/peak_ratio"), sync_dist=True
-                )
+                shown = name in (f"{self.bounded[0]}_ratio", f"{self.headline}_ratio")
+                self.log(f"valid/{name}", value, prog_bar=shown, sync_dist=True)
+        self.valid_loss.reset()
+        self.valid_errors = None
 
-    def test_step(self, window: Window, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
-        records, forecasts = self.records(window)
-        sensed = self.sensed(window)
-        forecasts["_shuffled_touch"] = self(_with_other_touch(sensed).history, sensed.actions)
-        self._score(window, dataloader_idx, forecasts)
-        return records
-
-    def records(self, window: Window) -> tuple[dict[str, Tensor], dict[str, Prediction]]:
-        """What `scores` needs of each window, and the forecasts by view."""
-        sensed, true = self.sensed(window), window.outcome[:, 1:]
-        records = {
-            "episode": window.episode,
-            "start": window.start,
-            "true_force": true.force,
-            "true_peak": true.peak,
+    def on_test_epoch_start(self) -> None:
+        data = self.data
+        self.evaluations = {
+            split: Evaluation(
+                self, self.calibration, len(data.splits[split]), data.eval_stride, ablations=True
+            )
+            for split in data.test_splits
         }
-        records["touching"] = touching(window.outcome).any(1)
-        if true.height is not None and "height" in self.layout.shapes:
-            records["true_height"] = true.height
-        records["novelty"] = self.unfamiliarity(window.history)
-        forecasts = {}
-        for view in self.views:
-            history = replace(sensed.history, image=None) if view == BLIND else sensed.history
-            forecasts[view] = self(history, sensed.actions)
-            for name in ("force", "peak", "peak_scale", "height", "height_scale"):
-                records[name + view] = getattr(forecasts[view], name).float()
-        for risk in ("slip", "dropped"):
-            if (
-                all(getattr(side, risk) is not None for side in (true, forecasts[""]))
-                and risk in self.layout.shapes
-            ):
-                records[risk], records[f"true_{risk}"] = getattr(forecasts[""], risk), getattr(true, risk)
-        return records, forecasts
+
+    def test_step(self, window: Window, batch_idx: int, dataloader_idx: int = 0) -> None:
+        self.evaluations[self.data.test_splits[dataloader_idx]].update(window)
 
     def on_test_epoch_end(self) -> None:
-        for index, split in enumerate(self.data.test_splits):
-            self.results.metrics |= self._computed(index, split)
-        self.results.metrics["model/parameters"] = sum(
-            weights.numel() for weights in self.network.parameters()
-        )
-
-    def scores(self, records: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Peak under-prediction and absolute height error, over their predicted scales, and novelty."""
-        scores = {"novelty": records["novelty"]}
-        for view in self.views:
-            scores[f"peak{view}"] = (records["true_peak"] - records[f"peak{view}"]) / records[
-                f"peak_scale{view}"
-            ]
-            if "true_height" in records:
-                miss = np.abs(records["true_height"] - records[f"height{view}"])
-                scores[f"height{view}"] = miss / records[f"height_scale{view}"]
-        return scores
-
-    def summarise(self, records: dict[str, dict[str, np.ndarray]], calibration: Calibration) -> None:
-        scores = {split: self.scores(values) for split, values in records.items()}
-        summary.summarise(self.results, records, scores, calibration, self.data)
-
-
-def _with_other_touch(window: Window) -> Window:
-    assert window.other is not None
-    return replace(window, history=replace(window.history, force=window.other.force))
+        self.results = conclude(self, self.calibration, self.evaluations, self.data)
+        del self.evaluations

@@ -7,10 +7,10 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 
-from vtwm.datamodules.samples import History, WindowShape
+from vtwm.datamodules.samples import Signals, WindowShape
 from vtwm.episodes.schema import Layout
 from vtwm.scaling import ChannelStatistics
-from vtwm.world.network import Network, Prediction, Statistics
+from vtwm.world.fixed import FixedDynamics, Statistics, proprioception
 
 HISTORY = 3
 LATENT = 128
@@ -71,7 +71,7 @@ class Encoder(nn.Module):
         self.proprio = mlp(HISTORY * layout.width("proprio"), 64, 32)
         self.fusion = nn.Sequential(mlp(352, 256, LATENT), SimNorm(LATENT))
 
-    def forward(self, history: History, statistics: Statistics) -> Tensor:
+    def forward(self, history: Signals, statistics: Statistics) -> Tensor:
         """(B, H − 2, 128), one latent for every three observations in a row."""
         touch = self.touch(stacked(statistics.force.normalise(history.force) * self.uses_touch))
         if history.image is None:
@@ -79,7 +79,7 @@ class Encoder(nn.Module):
         else:
             chunks = history.image.split(CACHED) if history.image.is_cpu else [history.image]
             sight = torch.cat([self.vision(frames) for frames in chunks])
-        parts = [sight, touch, self.proprio(stacked(statistics.proprio.normalise(history.proprio)))]
+        parts = [sight, touch, self.proprio(stacked(statistics.proprio.normalise(proprioception(history))))]
         return self.fusion(torch.cat(parts, dim=-1))
 
 
@@ -98,7 +98,7 @@ class PaperStatistics(Statistics):
                 self.reward.register_buffer(fact, identity.to(self.force.mean), persistent=False)
 
 
-class PaperNetwork(Network):
+class PaperNetwork(FixedDynamics):
     latent_size = LATENT
     statistics: PaperStatistics
 
@@ -106,16 +106,16 @@ class PaperNetwork(Network):
         super().__init__(layout, touch)
         self.statistics = PaperStatistics(layout)
         self.window = WindowShape((2, 1, 0), frames=HISTORY * camera, future_frames=camera)
-        fingers = len(layout.normals)
-        self.outputs = [layout.width("force"), 1, 1, fingers, 1, fingers]
+        fingers = len(layout.normals) or 1
+        self.sizes = [layout.width("force"), 1, 1, fingers, 1, fingers]
         self.encoder = Encoder(layout, touch)
         self.dynamics = nn.Sequential(mlp(LATENT + layout.width("action"), 384, 384, LATENT), SimNorm(LATENT))
-        self.physical = mlp(LATENT, 128, sum(self.outputs))
+        self.physical = mlp(LATENT, 128, sum(self.sizes))
         self.picture = mlp(LATENT, 256, 3 * 16 * 16)
         for part in (self.encoder.vision, self.picture):  # DDP waits for every trainable weight's gradient
             part.requires_grad_(camera)
 
-    def encode(self, history: History) -> Tensor:
+    def encode(self, history: Signals) -> Tensor:
         return self.encoder(history, self.statistics)[:, 0]
 
     def next(self, latent: Tensor, action: Tensor) -> Tensor:
@@ -128,14 +128,12 @@ class PaperNetwork(Network):
             states.append(self.next(states[-1], action))
         return torch.stack(states, dim=1)
 
-    def decode(self, latents: Tensor) -> Prediction:
-        force, height, support, contact, reward, peak = self.physical(latents).split(self.outputs, dim=-1)
-        return Prediction(
+    def decode(self, latents: Tensor) -> Signals:
+        force, height, support, contact, reward, peak = self.physical(latents).split(self.sizes, dim=-1)
+        return Signals(
             force=self.statistics.force.restore(force),
             peak=self.statistics.peak.restore(peak),
-            peak_scale=torch.ones_like(peak),
             height=self.statistics.height.restore(height),
-            height_scale=torch.ones_like(height),
             support=support,
             contact=contact,
             reward=self.statistics.reward.restore(reward),
@@ -145,5 +143,5 @@ class PaperNetwork(Network):
         """(..., 16, 16, 3) from 0 to 1."""
         return rearrange(self.picture(latents).sigmoid(), "... (c h w) -> ... h w c", c=3, h=16)
 
-    def unroll(self, latent: Tensor, history: History, actions: Tensor) -> Prediction:
+    def unroll(self, latent: Tensor, history: Signals, actions: Tensor) -> Signals:
         return self.decode(self.latents(latent, actions)[:, 1:])

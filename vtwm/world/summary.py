@@ -1,97 +1,85 @@
-"""The table, notes and figures that end a world model's test."""
+"""The tables and notes on a world model's forecasts: a row for each split and signal."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-import numpy as np
-from scipy.stats import binom, rankdata
+from scipy.stats import binom
 
 from vtwm.calibration import Calibration
-from vtwm.results import Results, Table
-from vtwm.stats import conformal
-from vtwm.world import figures
-from vtwm.world.objectives import SLIDING
+from vtwm.results import Cell, Results, Table
 
-BySplit = dict[str, dict[str, np.ndarray]]
+if TYPE_CHECKING:
+    from vtwm.world.module import WorldModel
+
 ERRORS = {
-    "force": "force_mae",
-    "persistence": "force_mae_persistence",
-    "ratio": "force_ratio",
-    "peak": "peak_mae",
-    "peak persistence": "peak_mae_persistence",
-    "peak ratio": "peak_ratio",
-    "shuffled touch": "force_mae_shuffled_touch",
+    "error": "mae",
+    "persistence": "mae_persistence",
+    "ratio": "ratio",
+    "shuffled touch": "mae_shuffled_touch",
 }
 BOUNDS = {
-    "margin": "peak_margin",
-    "in contact": "peak_margin_contact",
-    "frames covered": "peak_coverage_frame",
-    "episodes covered": "peak_coverage_trajectory",
-    "height margin": "height_margin",
-    "height covered": "height_coverage_trajectory",
-    "unfamiliar": "unfamiliar",
+    "margin": "margin",
+    "in contact": "margin_contact",
+    "windows covered": "coverage_frame",
+    "episodes covered": "coverage_trajectory",
+    "missed while trusted": "missed_while_trusted",
 }
 
 
 def summarise(
-    results: Results, records: BySplit, scores: BySplit, calibration: Calibration, data: Any
-) -> None:
-    tests, metrics = data.test_splits[1:], results.metrics
-    for split in tests:
-        found = _bounds(records[split], calibration) | _risks(records[split])
-        found["unfamiliar"] = 1 - metrics[f"{split}/novelty_coverage_trajectory"]
-        metrics |= {f"{split}/{name}": value for name, value in found.items()}
-        episodes = len(np.unique(records[split]["episode"]))
-        flagged = round(found["unfamiliar"] * episodes)
-        # Twice the nominal rate, as one calibration set's own false alarm rate scatters about it.
-        if binom.sf(flagged - 1, episodes, calibration.alpha) < 0.01:
-            results.notes.append(
-                f"{flagged} of {episodes} episodes of {split} are unlike the calibration data: "
-                "do not trust their bounds."
-            )
-    titles = {
-        "errors": (
-            f"Forecast errors on {data.store.root.name}: mean absolute error in N, 1 to 5 steps ahead",
-            ERRORS,
-        ),
-        "bounds": (
-            f"Bounds at alpha = {calibration.alpha} ({calibration.alpha / 2:g} each for peak and height), "
-            f"from {calibration.episodes} episodes: mean margins in N and m",
-            BOUNDS,
-        ),
-    }
-    for name, (title, columns) in titles.items():
-        rows = [[split, *(metrics.get(f"{split}/{key}") for key in columns.values())] for split in tests]
-        results.tables[name] = Table(title, ["split", *columns], rows)
-    maxima = {
-        split: conformal.trajectory_maxima(scores[split]["peak"], records[split]["episode"])
-        for split in tests
-    }
-    results.figures = {
-        "forecast": figures.forecasts(
-            {s: records[s] for s in tests}, data.splits, calibration.margin("peak")
-        ),
-        "error_by_horizon": figures.errors_by_horizon(metrics, tests),
-        "coverage": figures.coverage(np.array(calibration.scores["peak"]), maxima),
-    }
+    metrics: Mapping[str, float],
+    episodes: Mapping[str, int],
+    model: "WorldModel",
+    calibration: Calibration,
+    source: str,
+) -> Results:
+    """`episodes` counts those of each split."""
+    results, horizon = Results(dict(metrics)), model.horizon
+    signals = [model.network.layout.signals[name] for name in model.bounded]
+    listed = [(split, s) for split in episodes for s in signals if f"{split}/{s.name}_mae" in metrics]
+
+    def table(title: str, columns: dict[str, str], **more: list[Cell]) -> Table:
+        cells = {
+            column: [metrics.get(f"{split}/{signal.name}_{key}") for split, signal in listed]
+            for column, key in columns.items()
+        }
+        given = {
+            column: values for column, values in cells.items() if any(x == x for x in values if x is not None)
+        }
+        names = zip(*([split, signal.name, signal.unit or "-"] for split, signal in listed), strict=True)
+        rows = zip(*names, *more.values(), *given.values(), strict=True)
+        return Table(title, ["split", "signal", "unit", *more, *given], [list(row) for row in rows])
+
+    results.tables["errors"] = table(
+        f"Forecast errors on {source}: mean absolute, 1 to {horizon} steps ahead", ERRORS
+    )
+    results.tables["bounds"] = table(
+        f"Bounds from {calibration.episodes} episodes, with their mean distance from the forecast",
+        BOUNDS,
+        nominal=[
+            1 - calibration.miss_rate(s.name) if s.name in calibration.shares else None for _, s in listed
+        ],
+    )
+    results.notes.append(promise(calibration, horizon))
+    for split, count in episodes.items():
+        flagged = round(metrics.get(f"{split}/unfamiliar", 0) * count)
+        # Over the nominal rate, as one calibration set's own false alarm rate scatters about it.
+        unlike = binom.sf(flagged - 1, count, min(1.5 * calibration.alpha, 1)) < 0.01
+        results.notes.append(
+            f"{flagged} of {count} episodes of {split} have windows that are not trusted"
+            + (". They are unlike the calibration data: do not rely on their bounds." if unlike else ".")
+        )
+    if shortfall := calibration.shortfall():
+        results.notes.append(shortfall)
+    return results
 
 
-def _bounds(records: dict[str, np.ndarray], calibration: Calibration) -> dict[str, float]:
-    margin = calibration.margin("peak") * records["peak_scale"]
-    values = {"peak_margin": float(margin.mean())}
-    if records["touching"].any():
-        values["peak_margin_contact"] = float(margin[records["touching"]].mean())
-    if "height" in calibration.scores:
-        values["height_margin"] = calibration.margin("height") * float(records["height_scale"].mean())
-    return values
-
-
-def _risks(records: dict[str, np.ndarray]) -> dict[str, float]:
-    """The area under the ROC curve of each risk, where both outcomes occur."""
-    areas = {}
-    for risk, threshold in {"slip": SLIDING, "dropped": 0.5}.items():
-        if risk in records and 0 < (
-            count := (true := records[f"true_{risk}"].ravel() > threshold).sum()
-        ) < len(true):
-            wins = rankdata(records[risk].ravel())[true].sum() - count * (count + 1) / 2
-            areas[f"{risk}_auroc"] = float(wins / (count * (len(true) - count)))
-    return areas
+def promise(calibration: Calibration, horizon: int) -> str:
+    starts = "every step" if calibration.stride == 1 else f"steps 0, {calibration.stride}, …"
+    text = (
+        "On a new episode like the calibration's, a signal's bound holds with the nominal probability for "
+        f"all its channels, up to {horizon} steps ahead, and from {starts} at once."
+    )
+    if calibration.folds:
+        text += " These are cross-fitted (CV+), whose worst case in theory is about twice the miss rate."
+    return f"{text} Chance alone leaves up to {calibration.alpha:.0%} of such episodes untrusted."

@@ -1,13 +1,13 @@
-"""The default world model, which predicts changes from the measured force."""
+"""The default network and the novelty score of runs of format 1, as far as using those runs needs them."""
 
 import torch
 from einops import rearrange
 from torch import Tensor, nn
 
-from vtwm.datamodules.samples import History, WindowShape
+from vtwm.datamodules.samples import Signals, WindowShape
 from vtwm.episodes.schema import Layout
-from vtwm.world import hand
-from vtwm.world.network import Network, Prediction
+from vtwm.world.fixed import FixedDynamics, Statistics, proprioception
+from vtwm.world.layers import stretch
 
 LAGS = (24, 14, 8, 5, 3, 2, 1, 0)
 """The past steps that are read: dense for the present motion, sparse for how the grasp began."""
@@ -20,8 +20,10 @@ def squash(x: Tensor) -> Tensor:
     return (1.7 * x.abs()).log1p().copysign(x) / 2
 
 
-def stretch(x: Tensor) -> Tensor:
-    return torch.sinh(x.clamp(-6, 6))
+def posture(layout: Layout) -> list[int]:
+    """The channels of proprioception whose absolute value matters."""
+    relative = layout.symmetries.relative.get("proprio", ())
+    return [channel for channel in range(layout.width("proprio")) if channel not in relative]
 
 
 class Block(nn.Module):
@@ -54,12 +56,14 @@ class Camera(nn.Module):
         return self.layers(rearrange(frame.float().div_(64).sub_(2), "b h w c -> b c h w"))
 
 
-class ResidualNetwork(Network):
-    def __init__(self, layout: Layout, camera: bool, touch: bool, width: int, latent_size: int, horizon: int):
+class ResidualNetwork(FixedDynamics):
+    forecasts = (*FixedDynamics.forecasts, "slip", "dropped")
+
+    def __init__(self, layout: Layout, camera: bool, touch: bool, width: int, latent_size: int) -> None:
         super().__init__(layout, touch)
-        self.window = WindowShape(LAGS, frames=int(camera), horizon=horizon)
+        self.window = WindowShape(LAGS, frames=int(camera))
         self.latent_size = latent_size
-        self.posture = hand.posture(layout)
+        self.posture = posture(layout)
         force, proprio, action = (layout.width(signal) for signal in ("force", "proprio", "action"))
         fingers = len(layout.normals)
         inputs = (
@@ -69,7 +73,7 @@ class ResidualNetwork(Network):
             + len(self.posture) * (1 + 2 * len(OCTAVES))
             + 1
         )
-        self.outputs = [force, fingers, fingers, 1, 1, 1, fingers, 1, proprio, 1, 1]
+        self.sizes = [force, fingers, fingers, 1, 1, 1, fingers, 1, proprio, 1, 1]
         self.camera = Camera() if camera else None
         self.encoder = nn.Sequential(
             nn.Linear(inputs + SIGHT * camera, width),
@@ -78,16 +82,13 @@ class ResidualNetwork(Network):
             nn.Linear(width, latent_size),
         )
         self.dynamics = nn.GRU(2 * action + 1, latent_size, batch_first=True)
-        last = nn.Linear(latent_size, sum(self.outputs))
-        # Training begins close to persistence.
-        nn.init.normal_(last.weight, std=0.005)
-        nn.init.zeros_(last.bias)
+        last = nn.Linear(latent_size, sum(self.sizes))
         self.head = nn.Sequential(
             nn.LayerNorm(latent_size), nn.Linear(latent_size, latent_size), nn.SiLU(), last
         )
 
     @property
-    def unit(self) -> Tensor:
+    def grip(self) -> Tensor:
         """A typical grip force in N, so that no constant here depends on the size of the hand."""
         return self.statistics.force.std[self.normals].mean()
 
@@ -96,23 +97,12 @@ class ResidualNetwork(Network):
         scaled = actions / self.statistics.action.std
         return torch.cat([scaled, squash(10 * scaled), actions.new_ones(*actions.shape[:2], 1)], dim=-1)
 
-    def encode(
-        self, history: History, seeing: Tensor | None = None, mirrored: Tensor | None = None
-    ) -> Tensor:
-        hidden = self.encoder[0](self.features(history, seeing, mirrored)) + self.recalled(history)
-        return self.encoder[1:](hidden)
+    def encode(self, history: Signals) -> Tensor:
+        return self.encoder[1:](self.encoder[0](self.features(history)) + history.get("recalled", 0))
 
-    def recalled(self, history: History) -> Tensor | float:
-        """What a subclass knows from before the history, as an addition to the first layer."""
-        return 0.0
-
-    def features(self, history: History, seeing: Tensor | None, mirrored: Tensor | None) -> Tensor:
-        """Training marks the samples (B,) that keep their camera, and those that it mirrored.
-
-        Being told of the mirror, the model is not misled by a hand that is not quite symmetric.
-        """
-        force = history.force * self.touch / self.unit
-        proprio = history.proprio
+    def features(self, history: Signals) -> Tensor:
+        force = history.force * self.touch / self.grip
+        proprio = proprioception(history)
         posture = self.statistics.proprio.normalise(proprio[:, -1])[:, self.posture]
         # Waves resolve the millimetres that tell one object from another.
         waves = torch.cat([posture * octave for octave in OCTAVES], dim=-1)
@@ -125,22 +115,19 @@ class ResidualNetwork(Network):
             posture,
             waves.sin(),
             waves.cos() - 1,
-            force.new_zeros(len(force), 1) if mirrored is None else mirrored[:, None].float(),
+            history.get("mirrored", force.new_zeros(len(force), 1)),
         ]
         if self.camera is not None:
-            sight = force.new_zeros(len(force), SIGHT)
-            if history.image is not None:
-                rows = slice(None) if seeing is None else seeing
-                sight[rows] = self.camera(history.image[rows, -1]).to(sight.dtype)
-            parts.append(sight)
+            blind = history.image is None
+            parts.append(force.new_zeros(len(force), SIGHT) if blind else self.camera(history.image[:, -1]))
         return torch.cat(parts, dim=-1)
 
-    def unroll(self, latent: Tensor, history: History, actions: Tensor) -> Prediction:
+    def unroll(self, latent: Tensor, history: Signals, actions: Tensor) -> Signals:
         states, _ = self.dynamics(self._actions(actions), latent[None].contiguous())
-        outputs = self.head(states).float().split(self.outputs, dim=-1)
+        outputs = self.head(states).float().split(self.sizes, dim=-1)
         change, overshoot, peak_scale, height, height_scale, *others = outputs
         support, contact, reward, motion, slip, dropped = others
-        statistics, unit = self.statistics, self.unit
+        statistics, unit = self.statistics, self.grip
         now = history.force[:, -1:] * self.touch
         force = now + 0.075 * unit * stretch(change).cumsum(1)
         normal = torch.cat([now, force], dim=1)[..., self.normals]
@@ -154,7 +141,7 @@ class ResidualNetwork(Network):
             # One score covers a whole episode, so the rare surprise in a firm grip would set the margin
             # everywhere. A floor that grows with the grip keeps it from that.
             peak_scale = peak_scale + 0.1 * (peak.detach().relu() / unit).sqrt()
-        return Prediction(
+        return Signals(
             force=force,
             peak=peak,
             peak_scale=unit * peak_scale,
@@ -163,7 +150,25 @@ class ResidualNetwork(Network):
             support=support,
             contact=contact,
             reward=reward,
-            proprio=history.proprio[:, -1:] + statistics.proprio.step * stretch(motion).cumsum(1),
+            proprio=proprioception(history)[:, -1:] + statistics.proprio.step * stretch(motion).cumsum(1),
             slip=slip,
             dropped=dropped,
         )
+
+
+class StateNovelty(nn.Module):
+    """The least distance from a history's postures and forces to a sample of training states."""
+
+    references: Tensor
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self.posture = posture(layout)
+        self.register_buffer("references", torch.zeros(3000, len(self.posture) + layout.width("force")))
+
+    def forward(self, history: Signals, statistics: Statistics) -> Tensor:
+        """(B,)"""
+        posture = statistics.proprio.normalise(proprioception(history))[..., self.posture]
+        states = torch.cat([4 * posture, torch.asinh(history.force / statistics.force.std)], dim=-1)
+        nearest = [torch.cdist(rows, self.references).amin(1) for rows in states.flatten(0, 1).split(256)]
+        return torch.cat(nearest).view(states.shape[:2]).amin(1)

@@ -1,0 +1,108 @@
+"""The default network's encoders: one for each kind of signal, from its history to (B, size) features."""
+
+from collections.abc import Sequence
+
+import torch
+from einops import rearrange
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from vtwm.episodes.signals import Signal
+from vtwm.scaling import SignalStatistics
+from vtwm.world.layers import Linear, normed, squash
+
+LAGS = (28, 20, 15, 11, 8, 6, 5, 4, 3, 2, 1, 0)
+"""The past steps that are read: dense for the present motion, sparse for what led to it."""
+RECENT = 6
+OCTAVES = (2.0, 6.0, 18.0)
+SIGHT = 16
+"""Numbers from a camera. More would let the model tell training episodes apart and memorise them."""
+
+
+class Differences(nn.Module):
+    """The changes between a history's lags, and how lively they have lately been."""
+
+    gaps: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("gaps", torch.tensor(LAGS).diff().neg().sqrt()[:, None], persistent=False)
+
+    def forward(self, past: Tensor, change: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, lags − 1, C) and (B, 1, C), in units of the usual `change` (C,) of a step."""
+        differences = past[:, -len(LAGS) :].diff(dim=1) / (self.gaps * change)
+        return differences, differences[:, -RECENT:].abs().mean(1, keepdim=True) + 0.1
+
+
+class SeriesEncoder(nn.Module):
+    """Of a vector or a grid: its level, and its changes both as they are and against their recent size."""
+
+    absolute: Tensor
+
+    def __init__(self, signal: Signal, relative: Sequence[int], since_start: bool) -> None:
+        """Only changes count in the `relative` channels. With `since_start`, a history begins at step 0."""
+        super().__init__()
+        self.since_start, self.forecast = since_start, signal.role == "forecast"
+        levels = [channel for channel in range(signal.width) if channel not in relative]
+        self.register_buffer("absolute", torch.tensor(levels, dtype=torch.long), persistent=False)
+        self.differences = Differences()
+        views = 1 + since_start + (1 if self.forecast else 2 * len(OCTAVES))
+        self.size = len(levels) * views + signal.width * (len(LAGS) + RECENT)
+
+    def forward(self, past: Tensor, statistics: SignalStatistics) -> Tensor:
+        """`past` is (B, lags, C)."""
+        differences, lively = self.differences(past, statistics.change)
+        level = statistics.normalise(past[:, -1])[:, self.absolute].clamp(-8, 8)
+        parts = [
+            level,
+            0.7 * squash(2 * differences).flatten(1),
+            0.6 * (differences[:, -RECENT:] / lively).flatten(1),
+            0.7 * lively[:, 0].log(),
+        ]
+        if self.forecast:  # zero is where contact begins
+            size = past[:, -1].abs() + statistics.std / 25
+            parts.append((past[:, -1] / size)[:, self.absolute])
+        else:  # waves resolve the millimetres that tell one place from another
+            waves = torch.cat([level * octave for octave in OCTAVES], dim=1)
+            parts += [waves.sin(), waves.cos()]
+        if self.since_start:
+            parts.append(squash(3 * (past[:, -1] - past[:, 0]) / statistics.std)[:, self.absolute])
+        return torch.cat(parts, dim=1)
+
+
+def action_features(actions: Tensor, statistics: SignalStatistics) -> Tensor:
+    """(..., A) → (..., 2 A): coarse and fine."""
+    scaled = actions / statistics.std
+    return torch.cat([scaled.clamp(-20, 20), squash(17 * scaled) / 2], dim=-1)
+
+
+CLOCKS = (3, 8, 20, 50, 150, 400)
+
+
+def clock_features(step: Tensor) -> Tensor:
+    """(B, 1) steps since the episode began → (B, clocks), each fading at its own pace."""
+    return 2 * torch.cat([(-step / steps).exp() for steps in CLOCKS], dim=1)
+
+
+class ImageEncoder(nn.Module):
+    """The newest frame, through convolutions of each member's own."""
+
+    def __init__(self, members: int, size: tuple[int, int], width: int) -> None:
+        super().__init__()
+        self.members = members
+        self.layers = nn.Sequential(
+            nn.Conv2d(3, 16 * members, 4, stride=4),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(16 * members, 16 * members, 3, stride=2, padding=1, groups=members),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(16 * members, 16 * members, 3, stride=2, padding=1, groups=members),
+            nn.ReLU(inplace=True),
+        )
+        cells = self.layers(torch.zeros(1, 3, *size)).numel() // members
+        self.summary, self.spread = Linear(members, cells, SIGHT), Linear(members, SIGHT, width, gain=0.2)
+
+    def forward(self, frame: Tensor) -> Tensor:
+        """(B, H, W, 3) uint8 → (M, B, width), to add to the network's first layer."""
+        maps = self.layers(rearrange(frame.float().div_(64).sub_(2), "b h w c -> b c h w"))
+        cells = rearrange(maps, "b (m c) h w -> m b (h w c)", m=self.members)
+        return self.spread(F.silu(self.summary(normed(cells))))

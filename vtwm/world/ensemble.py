@@ -1,0 +1,115 @@
+"""The default network: a few small members that forecast every signal's change from its measured value."""
+
+import torch
+from einops import rearrange
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from vtwm.datamodules.samples import FIRST, Signals, WindowShape
+from vtwm.datamodules.windows import sampled_peak
+from vtwm.episodes.schema import Layout
+from vtwm.episodes.signals import Signal
+from vtwm.world import encoders, heads
+from vtwm.world.layers import GRU, Block, Linear, normed
+from vtwm.world.network import SCALE, BySignal, Dynamics
+
+PAST_ACTIONS = 6
+FLOOR = 0.5
+"""The least scale of an error, in the signal's `unit`."""
+
+
+class Ensemble(Dynamics):
+    def __init__(self, layout: Layout, members: int, width: int, latent: int) -> None:
+        super().__init__(layout)
+        self.members, self.latent_size = members, members * latent
+        # Without actions, how far an episode has come is the best hint of what the robot does next.
+        self.since_start = "action" not in layout.signals
+        sizes = {name: signal.shape[:2] for name, signal in layout.signals.items() if signal.is_image}
+        lags = (FIRST,) * self.since_start + encoders.LAGS
+        self.window = WindowShape(lags, frames=int(bool(sizes)), sizes=sizes)  # type: ignore[arg-type]
+        relative = layout.symmetries.relative
+        self.series = BySignal(
+            {
+                name: encoders.SeriesEncoder(signal, relative.get(name, ()), self.since_start)
+                for name, signal in self.numeric.items()
+                if signal.role in ("input", "forecast")
+            }
+        )
+        self.images = BySignal(
+            {name: encoders.ImageEncoder(members, size, width) for name, size in self.window.sizes.items()}
+        )
+        actions = 2 * layout.width("action")
+        others = len(encoders.CLOCKS) if self.since_start else PAST_ACTIONS * actions
+        self.first = Linear(members, sum(each.size for _, each in self.series.named()) + others + 1, width)
+        self.blocks = nn.Sequential(Block(members, width), Block(members, width))
+        self.summary = Linear(members, width, latent)
+        self.dynamics = GRU(members, actions or 1, latent)
+        self.hidden = Linear(members, latent, latent)
+        self.heads = BySignal({name: self._head(s) for name, s in self.numeric.items() if name != "action"})
+        self.sizes = [head.size for _, head in self.heads.named()]
+        self.last = Linear(members, latent, sum(self.sizes), gain=0.02)  # training begins at persistence
+
+    def _head(self, signal: Signal) -> nn.Module:
+        if signal.role == "forecast":
+            return heads.ForecastHead(signal, self.members, self.since_start)
+        if signal.role == "input":
+            return heads.DriftHead(signal)
+        felt = signal.name == "peak" and self.layout.signals["force"].observed
+        return heads.PeakHead(signal) if felt else heads.TargetHead(signal)
+
+    def encode(self, history: Signals) -> Tensor:
+        """An absent camera adds nothing, and one with fewer rows than the rest serves the first of them.
+
+        Training says in `mirrored` (B, 1) which samples it mirrored, so that a robot that is not quite
+        symmetric does not mislead it. `recalled` (B, width) is what a caller knows from before the history.
+        """
+        step = history["step"][:, 0]
+        parts = [encoder(history[name], self.statistics[name]) for name, encoder in self.series.named()]
+        if self.since_start:
+            parts.append(encoders.clock_features(step))
+        else:
+            recent = history.action[:, -PAST_ACTIONS:]
+            parts.append(encoders.action_features(recent, self.statistics["action"]).flatten(1))
+        hidden = self.first(torch.cat([*parts, history.get("mirrored", 0 * step)], dim=1))
+        for name, encoder in self.images.named():
+            if name in history:
+                sight = encoder(history[name][:, -1])
+                hidden = hidden + F.pad(sight, (0, 0, 0, len(step) - sight.shape[1]))
+        latent = self.summary(normed(self.blocks(hidden + history.get("recalled", 0))))
+        return rearrange(latent, "m b d -> b (m d)")
+
+    def unroll_members(self, latent: Tensor, history: Signals, actions: Tensor) -> Signals:
+        if self.since_start:
+            driving = actions.new_ones(1, actions.shape[1], 1)
+        else:
+            driving = encoders.action_features(actions, self.statistics["action"])
+        states = self.dynamics(rearrange(latent, "b (m d) -> m b d", m=self.members), driving)
+        outputs = self.last(F.silu(self.hidden(normed(states.flatten(1, 2))))).float()
+        outputs = outputs.unflatten(1, states.shape[1:3]).expand(-1, len(actions), -1, -1)
+        predicted = Signals()
+        for (name, head), own in zip(self.heads.named(), outputs.split(self.sizes, dim=-1), strict=True):
+            past = history.get(name)
+            if isinstance(head, heads.PeakHead):
+                now = history.force[:, -1:].expand(self.members, len(actions), -1, -1)
+                past = sampled_peak(torch.cat([now, predicted.force], dim=2), self.layout)
+            with torch.autocast(own.device.type, enabled=False):
+                predicted[name], scale = head(own, past, self.statistics[name])
+            if scale is not None:
+                predicted[name + SCALE] = scale
+        return predicted if self.training else self._finished(predicted)
+
+    def _finished(self, predicted: Signals) -> Signals:
+        """What would cut off gradients in training."""
+        if "force" in predicted:
+            least = self.statistics["force"].low.clamp(max=0)
+            for channel in self.layout.normals:  # fingers cannot pull
+                predicted.force[..., channel].clamp_(min=least[channel])
+            predicted["peak"] = predicted.peak.maximum(sampled_peak(predicted.force, self.layout))
+        # One score covers a whole episode, so the rare surprise in a calm would set the margin everywhere.
+        scales = [name for name in self.numeric if name + SCALE in predicted]
+        return predicted | {
+            name + SCALE: predicted[name + SCALE] + FLOOR * self.unit(name) for name in scales
+        }
+
+    def unroll(self, latent: Tensor, history: Signals, actions: Tensor) -> Signals:
+        return self.unroll_members(latent, history, actions).map(lambda values: values.mean(0))

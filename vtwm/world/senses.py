@@ -1,0 +1,46 @@
+"""Which of a store's signals a model reads and forecasts, in the form in which windows carry them."""
+
+from dataclasses import replace
+
+from vtwm.datamodules.windows import LATENT
+from vtwm.episodes.schema import Layout
+from vtwm.episodes.signals import Signal
+from vtwm.world import images
+
+
+def touch(layout: Layout) -> list[str]:
+    """What a model feels: the forecast signals, other than cameras."""
+    return [name for name, s in layout.signals.items() if s.role == "forecast" and s.kind != "camera"]
+
+
+def with_latents(layout: Layout, pretrained: bool) -> list[str]:
+    """The images that become vectors: those that are forecast or, through a pretrained encoder, all."""
+    return [name for name, s in layout.signals.items() if s.is_image and (pretrained or s.role == "forecast")]
+
+
+def without_cameras(layout: Layout) -> Layout:
+    return replace(layout, signals={name: s for name, s in layout.signals.items() if s.kind != "camera"})
+
+
+def windowed(layout: Layout, image_size: int, pretrained: bool, feeling: bool) -> Layout:
+    """The layout that a network is built for. One that is not `feeling` must forecast touch without it."""
+    signals = {}
+    for name, signal in layout.signals.items():
+        felt = feeling or name not in touch(layout)
+        role = signal.role if felt else "target"
+        if not signal.is_image:
+            signals[name] = replace(signal, role=role)
+        elif felt and not pretrained:
+            signals[name] = replace(signal, shape=(*images.fitted(signal.shape, image_size), 3))
+        if name in with_latents(layout, pretrained):
+            signals[name + LATENT] = Latent(name + LATENT, (images.SIZE,), "latent", role)
+    if "force" in signals:
+        signals.setdefault("peak", Signal.standard("peak", (len(layout.normals) or 1,)))
+    return replace(layout, signals=signals)
+
+
+class Latent(Signal):
+    """An image's latent, whose name no recorded signal may have."""
+
+    def __post_init__(self) -> None:
+        pass
