@@ -26,8 +26,7 @@ class BandCalibration(Callback):
 
     def on_test_start(self, trainer: Any, pl_module: Any) -> None:
         data = trainer.datamodule
-        names = data.calibration_episodes
-        folds = [pl_module.fold(data.store.entries[name].fingerprint, at) for name, at in data.folds.items()]
-        windows = data.require_samples(data.trajectories(names), "calibration")
+        folds = [place % pl_module.network.members for place in data.folds.values()]
+        windows = data.trajectories(data.calibration_episodes)
         self.calibration = calibrate(pl_module, windows, self.alpha, self.stride, digest(pl_module), folds)
         pl_module.calibration = self.calibration

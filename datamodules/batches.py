@@ -71,6 +71,9 @@ class Cutter(Generic[B]):
         """The steps at which an episode of `length` observations has a sample."""
         return range(length)
 
+    def read(self, store: Store, name: str) -> dict[str, Tensor]:
+        return self.prepare(store.read(name, self.signals))
+
     def prepare(self, episode: Episode) -> dict[str, Tensor]:
         """An episode's signals as they are kept in memory, each with a row for every observation."""
         signals = {name: torch.from_numpy(values) for name, values in episode.signals().items()}
@@ -189,7 +192,7 @@ class Batches(IterableDataset, Generic[B]):
             yield self.cutter.cut(pack, episode[mine], start[mine], weight[mine])
 
     def _read(self, index: int) -> dict[str, Tensor]:
-        return self.cutter.prepare(self.store.read(self.names[index], self.cutter.signals))
+        return self.cutter.read(self.store, self.names[index])
 
     def _load(self, group: np.ndarray) -> Loaded:
         length = torch.from_numpy(self.lengths[group])

@@ -82,5 +82,5 @@ class Window(Tensors):
     weight: Tensor
     """(B,) in the loss, to undo how often the window is drawn."""
     other: Signals | None = None
-    """Another episode's history at the same step, without images, for the shuffled baselines."""
+    """Another episode's history at the same step, without cameras, for the shuffled baselines."""
     other_actions: Tensor | None = None

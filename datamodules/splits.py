@@ -78,7 +78,10 @@ def cross_fitted(store: Store, splits: Splits, config: SplitConfig) -> tuple[Spl
     training = {name for role in ("train", *unasked) for name in splits[role]}
     splits = {split: names for split, names in splits.items() if split not in unasked}
     splits["train"] = [name for name in store.entries if name in training]
-    groups = _groups(store, splits["train"] + splits.get("calibration", []), config)
+    calibrating = splits["train"] + splits.get("calibration", [])
+    if _distinct(store, calibrating) < MIN_CALIBRATION:  # with folds, validation picks no checkpoint
+        calibrating += splits.get("valid", [])
+    groups = _groups(store, calibrating, config)
     order = np.random.default_rng(config.seed).permutation(len(groups))
     return splits, {name: int(place) for place, group in zip(order, groups, strict=True) for name in group}
 

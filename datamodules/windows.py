@@ -1,7 +1,8 @@
 """Forecast windows for world models."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from vtwm.datamodules.base import EpisodeDataModule, loader
 from vtwm.datamodules.batches import Batches, Cutter, Loaded, Pack
 from vtwm.datamodules.samples import HORIZON, Signals, Window, WindowShape
+from vtwm.datamodules.scratch import Scratch
 from vtwm.datamodules.splits import cross_fitted, names_of_tests
 from vtwm.episodes.schema import Episode, Layout
 from vtwm.episodes.store import Store
@@ -18,6 +20,8 @@ from vtwm.errors import InputError
 
 LATENT = "_latent"
 """Ends the name of an image's latent, which windows carry like any vector."""
+LARGEST = 1e12
+"""Squares of larger numbers, and their sums, come near the end of single precision."""
 
 
 def resized(images: Tensor, size: tuple[int, int]) -> Tensor:
@@ -47,10 +51,12 @@ class WindowCutter(Cutter[Window]):
         focus: bool = False,
         scored: int = HORIZON,
         latents: dict[str, Callable[[Tensor], Tensor]] | None = None,
+        scratch: Scratch | None = None,
     ) -> None:
-        """`latents` has, for some images, the function from frames to (T, size)."""
+        """`latents` has, for some images, the function from frames to (T, size). `scratch` keeps both
+        those and shrunk frames."""
         self.layout, self.shape, self.stride, self.focus, self.scored = layout, shape, stride, focus, scored
-        self.latents = latents or {}
+        self.latents, self.scratch = latents or {}, scratch
         self.sizes = shape.sizes if shape.frames else {}
         self.targets = {"peak", *(name for name, signal in layout.signals.items() if not signal.observed)}
         self.signals = [
@@ -62,14 +68,44 @@ class WindowCutter(Cutter[Window]):
     def starts(self, length: int) -> range:
         return range(0, length - self.scored, self.stride)
 
+    def read(self, store: Store, name: str) -> dict[str, Tensor]:
+        """Frames that shrink or have a latent are never all in memory at their stored size."""
+        shapes = store.layout.shapes
+        costly = [
+            image
+            for image in shapes
+            if image in self.latents or self.sizes.get(image, shapes[image][:2]) != shapes[image][:2]
+        ]
+        rest = [signal for signal in self.signals if signal in shapes and signal not in costly]
+        signals = {"action": torch.zeros(store.entries[name].length, 0)}
+        if rest:
+            signals = self.prepare(store.read(name, rest))
+        for image in costly:
+            make, key = (
+                partial(self._read_image, store, name, image),
+                (store.root, name, image, bool(self.sizes)),
+            )
+            signals |= self.scratch.get(key, make) if self.scratch else make()
+        return signals
+
+    def _read_image(self, store: Store, name: str, image: str) -> dict[str, Tensor]:
+        parts = [self._image(image, torch.from_numpy(frames)) for frames in store.frames(name, image)]
+        return {key: torch.cat([part[key] for part in parts]) for key in parts[0]}
+
+    def _image(self, name: str, frames: Tensor) -> dict[str, Tensor]:
+        latent = {name + LATENT: self.latents[name](frames)} if name in self.latents else {}
+        return latent | ({name: resized(frames, self.sizes[name])} if name in self.sizes else {})
+
     def prepare(self, episode: Episode) -> dict[str, Tensor]:
         signals = {"action": torch.zeros(len(episode), 0)}
         for name, values in super().prepare(episode).items():
-            if name in self.latents:
-                signals[name + LATENT] = self.latents[name](values)
-            if name in self.sizes:
-                signals[name] = resized(values, self.sizes[name])
-            elif name in self.signals and values.dtype != torch.uint8:
+            if values.dtype == torch.uint8:
+                signals |= self._image(name, values)
+            elif name in self.signals:
+                if (largest := float(values.abs().max())) > LARGEST:
+                    raise InputError(
+                        f"episode {episode.name}: {name} reaches {largest:.3g}, which no sensor reads"
+                    )
                 signals[name] = values.flatten(1)
         if "force" in signals and "peak" not in signals:  # the only peak that is known, with no faster record
             signals["peak"] = sampled_peak(signals["force"], self.layout)
@@ -95,21 +131,21 @@ class WindowCutter(Cutter[Window]):
         later = [name for name in pack.signals if name not in ("action", "state", *images)]
         outcome = Signals({name: pack.take(name, rows) for name in later})
         history = self._history(pack, episode, past, images)
-        for name in images:
-            history[name] = pack.take(name, pack.rows(episode, past[:, -self.shape.frames :]))
-            if self.shape.future_frames:
-                outcome[name] = pack.take(name, rows)
+        for name in images * self.shape.future_frames:
+            outcome[name] = pack.take(name, rows)
         actions, recorded = pack.take("action", rows[:, 1:]), ahead < pack.length[episode, None]
         window = Window(history, actions, outcome, recorded, pack.ids[episode], start, weight)
         if self.shape.other:
             other = (episode + 1) % len(pack.length)
-            window.other = self._history(pack, other, past, images)
+            felt = [name for name in images if self.layout.signals[name].kind == "tactile"]
+            window.other = self._history(pack, other, past, felt)
             window.other_actions = pack.take("action", pack.rows(other, ahead[:, 1:]))
         return window
 
     def _history(self, pack: Pack, episode: Tensor, steps: Tensor, images: list[str]) -> Signals:
-        rows, hidden = pack.rows(episode, steps), {"state", *self.targets, *images}
+        rows, hidden = pack.rows(episode, steps), {"state", *self.targets, *self.sizes}
         history = Signals({name: pack.take(name, rows) for name in pack.signals if name not in hidden})
+        history |= {name: pack.take(name, rows[:, -self.shape.frames :]) for name in images}
         return history | {"step": steps[:, -1:, None].float()}
 
 
@@ -152,9 +188,24 @@ class WindowDataModule(EpisodeDataModule):
         self.folds: dict[str, int] = {}
         """With cross-fitting, a number for each episode that calibrates. A group's episodes share it."""
 
-    def cross_fit(self) -> None:
-        """Let the training episodes calibrate too, unless enough others are set aside for that."""
-        self.splits, self.folds = cross_fitted(self.store, self.splits, self.split_config)
+    def cross_fit(self, known: Mapping[str, int]) -> None:
+        """Let the training episodes calibrate too, unless enough others are set aside for that.
+
+        Fingerprints that are `known` from earlier training keep their numbers, and their groups join them.
+        """
+        self.splits, drawn = cross_fitted(self.store, self.splits, self.split_config)
+        codes = {name: self.store.entries[name].fingerprint for name in drawn}
+        kept = {drawn[name]: known[code] for name, code in codes.items() if code in known}
+        self.folds = {name: known.get(codes[name], kept.get(place, place)) for name, place in drawn.items()}
+
+    def require_windows(self, horizon: int) -> None:
+        """Before training, not after it."""
+        for split, names in (self.splits | {"calibration": self.calibration_episodes}).items():
+            if all(self.store.entries[name].length <= horizon for name in names):
+                raise InputError(
+                    f"{self.store.root}: every episode of split {split} is too short for a sample, "
+                    f"which takes {horizon + 1} observations"
+                )
 
     def cutter(self, training: bool) -> WindowCutter:
         assert self.trainer is not None, "the model says what a window is"
@@ -187,4 +238,4 @@ class WindowDataModule(EpisodeDataModule):
         return Trajectories(self.store, names, cutter, memory_mb=self.memory_mb / 4, device=self.device)
 
     def test_dataloader(self) -> Any:
-        return [loader(self.require_samples(self.trajectories(self.splits[s]), s)) for s in self.test_splits]
+        return [loader(self.trajectories(self.splits[split])) for split in self.test_splits]

@@ -6,6 +6,7 @@ from hypothesis import settings
 from PIL import Image
 
 import lifting
+import made_up
 import toy_grasps
 from helpers import vtwm
 
@@ -82,3 +83,15 @@ def limit_files():
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     yield lambda size=before[0]: resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+@pytest.fixture(scope="session")
+def named_store(tmp_path_factory):
+    """25 episodes of a made-up robot with every kind of signal but force, and no splits."""
+    return made_up.write(tmp_path_factory.mktemp("named") / "data", made_up.episodes(25, made_up.SIGNALS))
+
+
+@pytest.fixture(scope="session")
+def named_run(named_store):
+    """A tiny cross-fitted world model of `named_store`. Tests must not change it."""
+    return made_up.fit(named_store, named_store.parent / "run")

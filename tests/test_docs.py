@@ -46,6 +46,8 @@ def workplace(tmp_path, monkeypatch, lift_store, lift_world, grip_run):
 def test_a_pages_commands_and_programs_run(page, workplace, undrawn, capsys):
     for language, code in blocks(page):
         if language == "python":
+            if "class MyNetwork" in code:
+                Path("my_network.py").write_text(code)
             exec(code, {})
             continue
         for line in code.splitlines():

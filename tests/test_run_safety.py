@@ -81,12 +81,15 @@ def test_the_checkpoint_alone_says_what_the_model_is(toy_run, executed, capsys):
     assert not executed.exists()
 
 
-def test_a_policy_imports_nothing_from_its_world_models_run(lift_world, executed):
+def test_a_policy_imports_nothing_from_its_world_models_run(lift_world, executed, capsys):
     world = tampered(lift_world, "data.split", CLASS)
     checkpoint = torch.load(best := world / "checkpoints" / "best.ckpt", weights_only=True)
     checkpoint["hyper_parameters"]["layout"]["note"] = CLASS
     torch.save(checkpoint, best)
     short = ["--data.updates=1", "--trainer.max_epochs=1", "--rehearsal.episodes=0"]
+    assert "never choose code" in refusal(capsys, *lifting.policy_command("policy", "--world_model", world))
+    checkpoint["hyper_parameters"]["layout"]["note"] = "{class_path: planted.Thing}"
+    torch.save(checkpoint, best)
     policy = lifting.fit_policy("policy", "--world_model", world, *short)
     vtwm("policy", "validate", "--run_dir", policy, "--config", "policy/config.yaml")
     assert not executed.exists()

@@ -18,6 +18,7 @@ from own_recordings import documented, write_robomimic
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.signals import STANDARD
 from vtwm.episodes.store import VERSION, Store, writing
+from vtwm.episodes.symmetries import Symmetries
 from vtwm.errors import InputError
 
 FIXTURE = ROOT / "tests" / "fixtures" / "store-v1"
@@ -32,6 +33,15 @@ def whole_episode(name, length):
     }
     signals["image"] = np.arange(length * 48, dtype=np.uint8).reshape(length, 4, 4, 3)
     return Episode(name, tags={"box": "tall", "mass": 0.25}, **signals | {"action": signals["action"][1:]})
+
+
+def whole_named_episode(name, length, signals):
+    arrays = {
+        signal.name: (np.arange(length * signal.width) + len(signal.name)).reshape(length, *signal.shape)
+        for signal in signals.values()
+    }
+    arrays = {s: x.astype(np.uint8) if signals[s].is_image else x / 4 for s, x in arrays.items()}
+    return Episode(name, arrays=arrays | {"action": arrays["action"][1:]}, tags={"day": 3})
 
 
 def write(root, episodes):
@@ -82,6 +92,38 @@ def test_a_version_1_store_opens_whole():
     for name, length in {"first": 3, "second": 4}.items():
         assert_same(store.read(name), whole_episode(name, length))
     assert set(store.read("first", ["peak"]).signals()) == {"force", "peak"}
+
+
+def test_a_version_2_store_opens_whole():
+    """Its episodes are `whole_named_episode`'s."""
+    store = Store(FIXTURE.with_name("store-v2"))
+    signals = store.layout.signals
+    assert {name: (s.shape, s.unit, s.role, s.kind) for name, s in signals.items()} == {
+        "action": ((2,), "", "action", "numbers"),
+        "front": ((2, 3, 3), "", "input", "camera"),
+        "gel": ((3, 2, 3), "", "forecast", "tactile"),
+        "jam": ((1,), "", "target", "numbers"),
+        "pad": ((2, 2, 3), "counts", "forecast", "numbers"),
+        "torque": ((2,), "N*m", "input", "numbers"),
+    }
+    assert signals["torque"].channels == ("tx", "ty") and signals["jam"].threshold == 0.5
+    assert store.layout.symmetries == Symmetries(mirror={"torque": [[0, -1], [1, 1]]}, relative={"pad": [2]})
+    assert (store.layout.rate_hz, store.layout.task, store.splits) == (
+        50,
+        None,
+        {"train": ["a"], "test": ["b"]},
+    )
+    for name, length in (("a", 3), ("b", 4)):
+        assert_same(store.read(name), written := whole_named_episode(name, length, signals))
+        assert store.entries[name].fingerprint == written.fingerprint(store.layout.observed)
+
+
+def test_a_changed_target_on_disk_is_noticed(tmp_path):
+    store = write(tmp_path / "data", [whole_episode("a", 3)])
+    with h5py.File(store.root / store.entries["a"].file, "r+") as file:
+        file["peak"][1, 0] = 0
+    with pytest.raises(InputError, match="differs from what was written"):
+        store.read("a", ["peak"])
 
 
 def test_plain_h5py_reads_signals_and_units(tmp_path):

@@ -44,11 +44,15 @@ class RunModule(LightningModule):
         """Refuse data that the model was not built for."""
         self.check_shapes(other.shapes, source)
         for name in self.layout.signals.keys() & other.signals.keys():
-            mine, theirs = (layout.signals[name].unit for layout in (self.layout, other))
-            if mine != theirs:
-                raise InputError(
-                    f"the model takes {name} in {mine or 'no unit'}, but {source} has {theirs or 'none'}"
-                )
+            mine, theirs = self.layout.signals[name], other.signals[name]
+            if mine.is_image and not theirs.is_image:
+                raise InputError(f"the model takes {name} as an image, but {source} has numbers")
+            if mine.unit != theirs.unit:
+                units = mine.unit or "no unit", theirs.unit or "none"
+                raise InputError(f"the model takes {name} in {units[0]}, but {source} has {units[1]}")
+            if mine.channels != theirs.channels and sorted(mine.channels) == sorted(theirs.channels):
+                orders = ", ".join(mine.channels), ", ".join(theirs.channels)
+                raise InputError(f"the model takes {name} as {orders[0]}, but {source} has {orders[1]}")
         if "force" in self.layout.signals and self.layout.normals != other.normals:
             raise InputError(
                 f"the model takes normal forces in channels {self.layout.normals}, "
@@ -66,7 +70,8 @@ class RunModule(LightningModule):
             if name not in shapes and name not in self.inputs():
                 continue
             if signal.is_image and name not in shapes:
-                raise InputError(f"the model needs a camera, and {source} has none named {name}")
+                sensor = "a camera" if signal.kind == "camera" else "a tactile image"
+                raise InputError(f"the model needs {sensor}, and {source} has none named {name}")
             if not signal.is_image and shapes.get(name) != signal.shape:
                 found = shapes.get(name, "none")
                 raise InputError(f"the model takes {name} of shape {signal.shape}, but {source} has {found}")

@@ -1,7 +1,6 @@
 """`vtwm forecast`: a world model's forecasts and bounds for a split, as plain arrays."""
 
 import argparse
-import math
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +38,11 @@ def main(argv: list[str]) -> None:
     forecaster = run.load(args.network)
     model, calibration = forecaster.model, forecaster.calibration
     model.check_layout(store.layout, store.root)
-    unseen = _unseen(run, store, names, list(model.layout.signals), args.split)
+    store.identify_by(model.layout)
+    learned = run.fingerprints()
+    if role_of(args.split) != "calibration":  # coverage on the calibration's own episodes says nothing
+        learned |= run.fingerprints("calibration")
+    unseen = [name for name in names if store.entries[name].fingerprint not in learned]
     if len(unseen) < len(names) and role_of(args.split) not in (None, "train", "valid"):
         if not unseen:
             raise InputError(f"{run.root} has learned from every episode of split {args.split}")
@@ -47,8 +50,7 @@ def main(argv: list[str]) -> None:
             f"Left out {len(names) - len(unseen)} episodes of {args.split} that {run.root} has learned from."
         )
         names = unseen
-    stride = math.lcm(5, calibration.stride) if args.stride is None else args.stride
-    arrays, metrics = forecaster.scored(store, names, stride)
+    arrays, metrics = forecaster.scored(store, names, args.stride)
     with atomic(args.out) as scratch, scratch.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
     episodes = len(set(arrays["episode"]))
@@ -58,7 +60,7 @@ def main(argv: list[str]) -> None:
         print(f"{episodes - len(scored)} of them shaped the model, so they are not scored.")
         if not scored:
             return
-        episodes, metrics = len(scored), forecaster.scored(store, unseen, stride)[1]
+        episodes, metrics = len(scored), forecaster.scored(store, unseen, args.stride)[1]
     metrics = {f"{args.split}/{name}": value for name, value in metrics.items()}
     print(summarise(metrics, {args.split: episodes}, model, calibration, store.root.name))
     if not calibration.shortfall() and any(
@@ -67,14 +69,3 @@ def main(argv: list[str]) -> None:
         print(
             "Some bounds are infinite: the calibration has no scores for that signal, or with these cameras."
         )
-
-
-def _unseen(run: Run, store: Store, names: list[str], signals: list[str], split: str) -> list[str]:
-    """A recording is known by the model's `signals`, whatever others a later import has added."""
-    learned = run.fingerprints()
-    if role_of(split) != "calibration":  # coverage on the calibration's own episodes says nothing
-        learned |= run.fingerprints("calibration")
-    unseen = [name for name in names if store.entries[name].fingerprint not in learned]
-    if store.layout.signals.keys() <= set(signals):
-        return unseen
-    return [name for name in unseen if store.read(name, signals).fingerprint(signals) not in learned]

@@ -65,6 +65,8 @@ def _measure(args: argparse.Namespace, run: Run, stage: Path) -> tuple[Results, 
     results = Results()
     rows: list[list[Cell]] = []
     for name in dict.fromkeys(args.sources):
+        forecaster.model.check_layout(stores[name].layout, stores[name].root)
+        stores[name].identify_by(forecaster.layout)
         entries = stores[name].entries
         fresh = {entry.fingerprint: each for each, entry in entries.items() if entry.fingerprint not in used}
         if not fresh:

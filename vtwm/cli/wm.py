@@ -1,10 +1,13 @@
 """`vtwm wm`: fit, validate or test a world model."""
 
+from pathlib import Path
 from typing import ClassVar
 
 from vtwm.callbacks.bands import BandCalibration
 from vtwm.cli.training import TrainingCLI
 from vtwm.datamodules.windows import WindowDataModule
+from vtwm.runs.checkpoints import read_checkpoint
+from vtwm.world.building import CROSS_FITTED_MEMBERS
 from vtwm.world.module import WorldModel
 
 
@@ -12,17 +15,29 @@ class WorldModelCLI(TrainingCLI):
     kind = "wm"
     sections: ClassVar = {"calibration": BandCalibration}
 
+    def before_instantiate_classes(self) -> None:
+        model = self.config.model
+        if self.command == "fit" and model.image_encoder and Path(model.image_encoder).is_dir():
+            model.image_encoder = str(Path(model.image_encoder).resolve())
+        super().before_instantiate_classes()
+
     def new_model(self) -> WorldModel:
-        data, settings = self.datamodule, self.settings["model"]
-        if settings["network"] == "residual" and settings["members"] != 1:
-            data.cross_fit()
+        """Training from a checkpoint keeps its folds. With none, its members have all seen its episodes."""
+        data, settings, start = self.datamodule, dict(self.settings["model"]), self.config.ckpt_path
+        earlier = read_checkpoint(start).get("hyper_parameters", {}) if start else {}
+        known = earlier.get("folds") or {}
+        if settings["network"] == "residual" and settings["members"] != 1 and (known or not start):
+            data.cross_fit(known)
         folds = {data.store.entries[name].fingerprint: place for name, place in data.folds.items()}
-        return WorldModel(data.layout.to_json(), **settings, folds=folds)
+        if known:
+            settings["members"] = settings["members"] or earlier.get("members") or CROSS_FITTED_MEMBERS
+        return WorldModel(data.layout.to_json(), **settings, folds=folds and known | folds)
 
     def saved_model(self) -> WorldModel:
         model = super().saved_model()
+        self.datamodule.store.identify_by(model.layout)
         if model.folds:
-            self.datamodule.cross_fit()
+            self.datamodule.cross_fit(model.folds)
         return model
 
 

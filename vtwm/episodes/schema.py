@@ -47,7 +47,7 @@ class Episode:
         self.name, self.tags = name, tags or {}
         given = {**(arrays or {}), **dict(zip(STANDARD, ordered, strict=False)), **signals}
         self.arrays = {s: self._checked(s, np.asarray(x)) for s, x in given.items() if x is not None}
-        if not self.arrays.keys() - {"action"} or len(self) == 0:
+        if not self.arrays or len(self) == 0:
             raise InputError(f"episode {name} is empty")
         for signal, values in self.arrays.items():
             if len(values) != (rows := len(self) - (signal == "action")):
@@ -69,7 +69,8 @@ class Episode:
 
     def __len__(self) -> int:
         """The number of observations."""
-        return next(len(values) for signal, values in self.arrays.items() if signal != "action")
+        lengths = [len(values) for signal, values in self.arrays.items() if signal != "action"]
+        return lengths[0] if lengths else len(self["action"]) + 1
 
     def __getitem__(self, signal: str) -> np.ndarray:
         return self.arrays[signal]
@@ -94,13 +95,16 @@ class Episode:
     def fingerprint(self, signals: Collection[str] | None = None) -> str:
         """A digest of the recording, or of some of its `signals`, which a renamed copy shares.
 
-        It leaves out the standard targets. Images count only where there are no actions, so that a copy
-        without its cameras matches too.
+        It leaves out the standard targets, and images where the numbers tell episodes apart, so that a copy
+        without its cameras, or with smaller frames, matches too.
         """
+        names = ("force", "proprio", "action", "image", *sorted(self.arrays.keys() - STANDARD.keys()))
+        names = tuple(name for name in names if name in self and (signals is None or name in signals))
+        numbers = [name for name in names if self[name].dtype != np.uint8]
+        still = all((self[name] == self[name][:1]).all() for name in numbers)
         digest = hashlib.sha256()
-        for name in ("force", "proprio", "action", "image", *sorted(self.arrays.keys() - STANDARD.keys())):
-            wanted = name in self and (signals is None or name in signals)
-            if wanted and (self[name].dtype != np.uint8 or "action" not in self):
+        for name in names:
+            if name in numbers or ("action" not in self and (still or name == "image")):
                 digest.update(np.ascontiguousarray(self[name]).data)
         return digest.hexdigest()[:32]
 
@@ -185,6 +189,11 @@ class Layout:
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Each signal's shape at one step."""
         return {name: signal.shape for name, signal in self.signals.items()}
+
+    @property
+    def observed(self) -> list[str]:
+        """The signals that models may read, by which a recording is also known."""
+        return [name for name, signal in self.signals.items() if signal.observed]
 
     def width(self, signal: str) -> int:
         """A signal's number of channels; 0 where it is absent."""

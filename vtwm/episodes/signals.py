@@ -10,20 +10,11 @@ from vtwm.errors import InputError
 Role = Literal["action", "input", "forecast", "target"]
 Kind = Literal["numbers", "camera", "tactile"]
 RESERVED = (
-    "name",
-    "tags",
-    "arrays",
-    "episode",
-    "start",
-    "step",
-    "state",
-    "mirrored",
-    "recalled",
-    "drop",
-    "familiarity",
-    "trusted",
+    *("name", "tags", "arrays", "episode", "start", "step", "state", "mirrored", "recalled"),
+    *("drop", "familiarity", "trusted", "actions", "past_actions", "file", "allow_pickle"),
+    *("loss", "far", "novelty", "plan", "surprise"),
 )
-"""Fields of an episode, a window or a forecast, beside which signals stand under their own names."""
+"""Fields, arguments, losses and alarms, beside which signals stand under their own names."""
 ENDINGS = ("_lower", "_upper", "_margin", "_blind", "_latent", "_scale")
 
 

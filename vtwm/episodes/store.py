@@ -6,7 +6,7 @@ import shutil
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,8 @@ FORMAT = "vtwm-episodes"
 VERSION = 2
 MANIFEST = "store.json"
 UNFINISHED = "unfinished.json"
+CHUNK = 32
+"""Frames that are compressed together."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class Store:
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path} is damaged: {error!r}") from None
         _check_members(self.splits, self.entries, path)
+        self._written = {name: entry.fingerprint for name, entry in self.entries.items()}
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -83,10 +86,34 @@ class Store:
             changed = not _checksums(episode).items() <= entry.checksums.items()
         else:  # the fingerprint covers the observed signals, and images only where there are no actions
             covered = {"proprio", "action" if "action" in known else "image"} & known.keys()
-            changed = covered <= set(wanted) and episode.fingerprint() != entry.fingerprint
+            changed = covered <= set(wanted) and episode.fingerprint() != self._written[name]
         if changed:
-            raise InputError(f"{path} (episode {name}) is damaged: it differs from what was written")
+            raise _changed(path, name)
         return episode
+
+    def frames(self, name: str, image: str) -> Iterator[np.ndarray]:
+        """An episode's frames (T, H, W, 3), a few at a time, as all of them may not fit in memory."""
+        entry, checksum = self.entries[name], 0
+        with _opened(path := self.root / entry.file, name) as file:
+            dataset = file[image]
+            if dataset.shape != (entry.length, *self.layout.shapes[image]) or dataset.dtype != np.uint8:
+                raise _changed(path, name)
+            for first in range(0, entry.length, CHUNK):
+                checksum = zlib.crc32(frames := dataset[first : first + CHUNK], checksum)
+                yield frames
+        if checksum != entry.checksums.get(image, checksum):
+            raise _changed(path, name)
+
+    def identify_by(self, layout: Layout) -> None:
+        """Fingerprint the episodes as a store of that `layout` does, whatever signals this one adds."""
+        if set(self.layout.observed) - set(layout.observed):
+            for name, entry in self.entries.items():
+                fingerprint = self.read(name, layout.observed).fingerprint(layout.observed)
+                self.entries[name] = replace(entry, fingerprint=fingerprint)
+
+
+def _changed(path: Path, name: str) -> InputError:
+    return InputError(f"{path} (episode {name}) is damaged: it differs from what was written")
 
 
 def _from_the_lift(source: dict[str, Any]) -> bool:
@@ -129,7 +156,8 @@ class StoreWriter:
         self.layout.check(episode)
         file = path.relative_to(self.root).as_posix()
         checksums = dict(sorted(_checksums(episode).items()))
-        self.entries[episode.name] = Entry(file, len(episode), episode.fingerprint(), episode.tags, checksums)
+        fingerprint = episode.fingerprint(self.layout.observed)
+        self.entries[episode.name] = Entry(file, len(episode), fingerprint, episode.tags, checksums)
 
     def finish(self, splits: Mapping[str, Sequence[str]]) -> Store:
         """Write the manifest, which makes the store readable. `splits` may be empty."""
@@ -204,17 +232,23 @@ def encode(episode: Episode, layout: Layout | None = None) -> bytes:
 
 
 def _chunks(values: np.ndarray) -> tuple[int, ...]:
-    return (min(len(values), 32), *values.shape[1:])
+    return (min(len(values), CHUNK), *values.shape[1:])
 
 
-def _read_file(path: Path, name: str | None = None, signals: Iterable[str] | None = None) -> Episode:
+@contextmanager
+def _opened(path: Path, name: str | None) -> Iterator[h5py.File]:
     try:
         with h5py.File(path, "r", locking=False) as file:
-            arrays = {signal: _array(file, signal) for signal in (file if signals is None else signals)}
-            return Episode(name or file.attrs["name"], arrays=arrays, tags=json.loads(file.attrs["tags"]))
+            yield file
     except (OSError, KeyError, RuntimeError, ValueError, TypeError) as error:
         cause = f"damaged: {error}" if path.exists() else "missing"
         raise InputError(f"{path}{f' (episode {name})' if name else ''} is {cause}") from None
+
+
+def _read_file(path: Path, name: str | None = None, signals: Iterable[str] | None = None) -> Episode:
+    with _opened(path, name) as file:
+        arrays = {signal: _array(file, signal) for signal in (file if signals is None else signals)}
+        return Episode(name or file.attrs["name"], arrays=arrays, tags=json.loads(file.attrs["tags"]))
 
 
 def _array(file: h5py.File, signal: str) -> np.ndarray:

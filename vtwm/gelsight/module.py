@@ -1,6 +1,7 @@
 """The force estimator's LightningModule."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -68,7 +69,7 @@ class ForceModel(RunModule):
 
     def check_layout(self, other: Layout, source: Path | str) -> None:
         check_presses(other, source)
-        super().check_layout(other, source)
+        super().check_layout(replace(other, rate_hz=self.layout.rate_hz), source)  # it reads single frames
 
     def setup(self, stage: str) -> None:
         if stage != "fit":

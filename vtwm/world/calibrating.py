@@ -55,7 +55,7 @@ def calibrate(
     episodes = list(next(iter(worst.values())))
     names = [name + view for name in (*model.bounded, *model.alarm_names) for view in model.views]
     # Peak and height share alpha, as in the study, unless that alone would make their bounds infinite.
-    halved = not model.adapts or len(episodes) >= conformal.episodes_needed(alpha / 2)
+    halved = model.fixed or len(episodes) >= conformal.episodes_needed(alpha / 2)
     shares = {
         name: 0.5 if halved and name.removesuffix(BLIND) in ("peak", "height") else 1.0 for name in names
     }

@@ -55,9 +55,10 @@ class Evaluation:
         self._add_errors(new, dict(zip(("", BLIND), means, strict=False)), names)
         self._add_coverage(new, forecast, names)
         episode, headline = int(new.episode[0]), model.headline
-        score = bands.scores(means[0][None], new.outcome, [headline])[headline].max()
-        self.scores[episode] = np.fmax(self.scores[episode], float(score))
-        self.totals[episode] += float((means[0][headline] - new.outcome[headline][:, 1:]).abs().sum())
+        if headline in names:
+            score = bands.scores(means[0][None], new.outcome, [headline])[headline].max()
+            self.scores[episode] = np.fmax(self.scores[episode], float(score))
+            self.totals[episode] += float((means[0][headline] - new.outcome[headline][:, 1:]).abs().sum())
         return new, forecast
 
     def _add_errors(self, window: Window, means: dict[str, Signals], names: list[str]) -> None:
@@ -78,6 +79,8 @@ class Evaluation:
         for suffix, predicted in forecasts.items():
             scored = Signals({name: predicted[name] for name in names if name in predicted})
             errors |= metrics.errors(scored, window, model.layout, suffix)
+        if not errors:  # a store without the targets that are all that the model forecasts
+            return
         if self.errors is None:
             self.errors = metrics.HorizonMAE(list(errors), model.horizon, shared=False).to(model.device)
         self.errors.update(errors, metrics.touching(window, self.model.layout)[:, 1:])

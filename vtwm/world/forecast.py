@@ -27,12 +27,13 @@ class Forecast(SimpleNamespace):
     def __getitem__(self, name: str) -> np.ndarray:
         return vars(self)[name]
 
-    @classmethod
-    def joined(cls, parts: list["Forecast"]) -> "Forecast":
-        return cls(**{name: np.concatenate([part[name] for part in parts]) for name in vars(parts[0])})
 
-    def rows(self, index: int | np.ndarray) -> "Forecast":
-        return Forecast(**{name: values[index] for name, values in vars(self).items()})
+def joined(parts: list[Forecast]) -> Forecast:
+    return Forecast(**{name: np.concatenate([part[name] for part in parts]) for name in vars(parts[0])})
+
+
+def rows(forecast: Forecast, index: int | np.ndarray) -> Forecast:
+    return Forecast(**{name: values[index] for name, values in vars(forecast).items()})
 
 
 class Calibrated:

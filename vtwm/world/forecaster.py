@@ -1,5 +1,6 @@
 """A trained, calibrated world model, as `vtwm.load` returns it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,8 +15,9 @@ from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.runs import Run
 from vtwm.runs.checkpoints import digest, load_module
+from vtwm.world import images
 from vtwm.world.evaluation import Evaluation
-from vtwm.world.forecast import Calibrated, Forecast
+from vtwm.world.forecast import Calibrated, Forecast, joined, rows
 from vtwm.world.module import WorldModel
 from vtwm.world.stream import Stream, as_array
 
@@ -39,6 +41,7 @@ class Forecaster:
 
     def __call__(
         self,
+        /,
         force: ArrayLike | None = None,
         actions: ArrayLike | None = None,
         proprio: ArrayLike | None = None,
@@ -85,8 +88,13 @@ class Forecaster:
         """(T, H, W, 3) uint8, from an image's forecast `latents` (T, size) and its present `frame`."""
         if name not in dict(self.model.latents.named()):
             raise InputError(f"the model forecasts no image {name}")
-        tensors = torch.as_tensor(np.array(latents, np.float32)), torch.as_tensor(np.array(frame))
-        return self.model.latents[name].decode(*tensors).numpy()
+        steps, now = as_array(name, latents), as_array(name, frame)
+        if steps.shape[1:] != (images.SIZE,) or now.shape[2:] != (3,) or now.dtype != np.uint8:
+            raise InputError(
+                f"a picture of {name} needs latents (T, {images.SIZE}) and a uint8 frame (H, W, 3), "
+                f"not {steps.shape} and {now.dtype} {now.shape}"
+            )
+        return self.model.latents[name].decode(torch.from_numpy(steps).float(), torch.from_numpy(now)).numpy()
 
     def trajectories(self, store: Store, names: Sequence[str]) -> Trajectories:
         """Every window of some episodes."""
@@ -94,7 +102,8 @@ class Forecaster:
         model.check_layout(store.layout, store.root)
         other = model.senses.startswith("shuffled")
         shape = replace(model.network.window, horizon=model.horizon, future_frames=False, other=other)
-        windows = Trajectories(store, list(names), model.cutter(shape), memory_mb=256, device=model.device)
+        (cutter := model.cutter(shape)).scratch = None  # a forecaster may outlive the store at this path
+        windows = Trajectories(store, list(names), cutter, memory_mb=256, device=model.device)
         if not windows.groups:
             raise InputError(
                 f"{store.root}: no episode asked for has the {model.horizon + 1} observations of a window"
@@ -102,16 +111,17 @@ class Forecaster:
         return windows
 
     def forecast_episodes(
-        self, store: Store, names: Sequence[str], stride: int = STRIDE
+        self, store: Store, names: Sequence[str], stride: int | None = None
     ) -> dict[str, np.ndarray]:
         """The arrays of `Forecast` for every `stride`-th window, with its `episode` name and `start`."""
         return self.scored(store, names, stride)[0]
 
     @torch.no_grad()
     def scored(
-        self, store: Store, names: Sequence[str], stride: int = STRIDE
+        self, store: Store, names: Sequence[str], stride: int | None = None
     ) -> tuple[dict[str, np.ndarray], dict[str, float]]:
         """`forecast_episodes`, and the metrics of a test split."""
+        stride = math.lcm(STRIDE, self.calibration.stride) if stride is None else stride
         if stride < 1 or stride % self.calibration.stride:
             raise InputError(
                 f"the stride must be a positive multiple of {self.calibration.stride}, as the bounds were "
@@ -121,8 +131,8 @@ class Forecaster:
         for window in self.trajectories(store, names):
             new, forecast = evaluation.update(window)
             forecast.episode, forecast.start = new.episode.cpu().numpy(), new.start.cpu().numpy()
-            parts.append(forecast.rows(forecast.start % stride == 0))
-        arrays = vars(Forecast.joined(parts))
+            parts.append(rows(forecast, forecast.start % stride == 0))
+        arrays = vars(joined(parts))
         return arrays | {"episode": np.array(names)[arrays["episode"]]}, evaluation.compute()
 
 

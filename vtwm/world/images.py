@@ -1,5 +1,6 @@
 """Images as vectors that can be forecast, from their pixels or through a pretrained network."""
 
+import inspect
 from functools import cache
 from typing import Any
 
@@ -32,12 +33,31 @@ def pretrained(name: str) -> Any:
     except ImportError:
         raise InputError('model.image_encoder needs transformers: pip install ".[pretrained]"') from None
     try:
-        model = AutoModel.from_pretrained(name, use_safetensors=True, trust_remote_code=False)
-    except (OSError, ValueError) as error:
+        with torch.random.fork_rng([]), torch.inference_mode(False):
+            model = AutoModel.from_pretrained(name, use_safetensors=True, trust_remote_code=False)
+    except (OSError, ValueError, ImportError) as error:
         raise InputError(f"model.image_encoder {name} cannot be loaded: {error}") from None
     if model.main_input_name != "pixel_values":
-        raise InputError(f"model.image_encoder {name} does not read images")
-    return model.eval().requires_grad_(False)
+        raise InputError(f"model.image_encoder {name} must be a model of images alone")
+    return model.float().eval().requires_grad_(False)
+
+
+@torch.no_grad()
+def encoded(frames: Tensor, encoder: str, device: torch.device) -> Tensor:
+    """(N, H, W, 3) uint8 → (N, features): the mean of a pretrained model's last layer over the image.
+
+    Its own pooler will not do: a classifier's files have none, and then each loading draws another.
+    """
+    model, parts = pretrained(encoder).to(device), []
+    mean, std = (torch.tensor(values, device=device) for values in IMAGENET)
+    option = "interpolate_pos_encoding"  # for a model that was trained at another size
+    options = {option: True} if option in inspect.signature(model.forward).parameters else {}
+    for chunk in frames.split(16):
+        pixels = rearrange((resized(chunk, (224, 224)).to(device) / 255 - mean) / std, "b h w c -> b c h w")
+        with torch.autocast(device.type, enabled=False):
+            last = model(pixel_values=pixels, **options).last_hidden_state
+        parts.append(last.mean((2, 3) if last.ndim == 4 else 1))
+    return torch.cat(parts).cpu()
 
 
 class ImageLatent(nn.Module):
@@ -45,6 +65,8 @@ class ImageLatent(nn.Module):
 
     mean: Tensor
     components: Tensor
+    probe: Tensor
+    """A pretrained encoder's features of one fixed image, by which to know it again."""
     picture: Tensor
     """(1 + SIZE, pixels): the mean thumbnail, and what each number of the latent adds to it."""
 
@@ -52,25 +74,26 @@ class ImageLatent(nn.Module):
         """The features are a pretrained `encoder`'s, which stays out of the checkpoint, or the pixels."""
         super().__init__()
         self.size, self.encoder = fitted(shape, THUMBNAIL), encoder
-        features = self._features(torch.zeros(1, *self.size, 3, dtype=torch.uint8)).shape[1]
-        self.register_buffer("mean", torch.zeros(features))
+        self.register_buffer("mean", torch.zeros(0))
+        ramp = torch.arange(self.size[0] * self.size[1] * 3).to(torch.uint8).view(1, *self.size, 3)
+        features = (probe := self._features(ramp)).shape[1]
+        self.mean = torch.zeros(features)
+        if encoder:
+            self.register_buffer("probe", probe)
+            self.register_load_state_dict_pre_hook(ImageLatent._require_same_encoder)
         self.register_buffer("components", torch.zeros(features, SIZE))
         self.register_buffer("picture", torch.zeros(1 + SIZE, self.size[0] * self.size[1] * 3))
 
     def _pixels(self, frames: Tensor) -> Tensor:
         return resized(frames, self.size).flatten(1).float()
 
-    @torch.no_grad()
     def _features(self, frames: Tensor) -> Tensor:
-        if not self.encoder:
-            return self._pixels(frames)
-        device = self.mean.device if hasattr(self, "mean") else "cpu"
-        model, parts = pretrained(self.encoder).to(device), []
-        mean, std = (torch.tensor(values, device=device) for values in IMAGENET)
-        for chunk in frames.split(16):
-            pixels = (resized(chunk, (224, 224)).to(device) / 255 - mean) / std
-            parts.append(model(pixel_values=rearrange(pixels, "b h w c -> b c h w")).pooler_output.flatten(1))
-        return torch.cat(parts).cpu()
+        return encoded(frames, self.encoder, self.mean.device) if self.encoder else self._pixels(frames)
+
+    def _require_same_encoder(self, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+        saved = state.get(prefix + "probe", self.probe).to(self.probe)
+        if saved.shape != self.probe.shape or (saved - self.probe).norm() > 0.01 * saved.norm():
+            raise InputError(f"model.image_encoder {self.encoder} has other weights than in training")
 
     def describe(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """What `fit` needs of some frames (N, H, W, 3) uint8: their features and their thumbnails."""
@@ -79,7 +102,8 @@ class ImageLatent(nn.Module):
     def fit(self, features: Tensor, pixels: Tensor) -> None:
         centred = features - features.mean(0)
         strengths, axes = torch.linalg.eigh((centred @ centred.T).double())
-        kept = (strengths > 1e-9 * strengths[-1]).nonzero()[-SIZE:, 0].flip(0)
+        # Weaker ones are rounding errors.
+        kept = (strengths > 1e-6 * strengths[-1]).nonzero()[-SIZE:, 0].flip(0)
         # With this scale, a latent's length is the root mean square change of its features.
         components = centred.T @ (axes[:, kept] / strengths[kept].sqrt()).float() / features.shape[1] ** 0.5
         self.mean.copy_(features.mean(0))

@@ -7,26 +7,27 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from torch import Tensor
-from torchmetrics import MeanMetric
 
 from vtwm.calibration import Calibration
 from vtwm.datamodules.samples import HORIZON, Signals, Window, WindowShape
+from vtwm.datamodules.scratch import Scratch
 from vtwm.datamodules.windows import LATENT, WindowCutter
 from vtwm.errors import InputError
 from vtwm.module import RunModule
-from vtwm.world import format1, metrics, senses
+from vtwm.world import senses
+from vtwm.world.building import bounded_signals, build_network
 from vtwm.world.calibrating import BLIND
-from vtwm.world.ensemble import Ensemble
 from vtwm.world.evaluation import Evaluation
+from vtwm.world.format1 import StateNovelty
 from vtwm.world.images import ImageLatent
 from vtwm.world.measuring import measure
-from vtwm.world.network import BySignal, Dynamics
+from vtwm.world.network import BySignal
 from vtwm.world.novelty import Novelty
 from vtwm.world.objectives import ForecastLoss, cameras
 from vtwm.world.paper import PaperNetwork
 from vtwm.world.paper_loss import PaperObjective
-from vtwm.world.plugins import users_network
 from vtwm.world.testing import conclude
+from vtwm.world.validation import Validation
 
 MAX_HORIZON = 100
 
@@ -92,65 +93,48 @@ class WorldModel(RunModule):
                 f"horizon from 1 to {MAX_HORIZON}, image_size at least 4, and the rest at least 0"
             )
         self.format1, self.folds, self.senses = "shapes" in layout, folds or {}, inputs
+        self.fixed = network == "paper" or self.format1
+        """Whether the network is of the study's own signals, and is calibrated as in the study."""
         self.horizon = HORIZON if self.format1 else horizon
         self.label = f"{network if isinstance(network, str) else 'own'}-{inputs}"
-        self.monitor = (
-            None if self.folds else "valid/loss"
-        )  # those episodes calibrate, so they choose nothing
-        self.adapts = adapt and inputs in ("both", "touch") and network != "paper" and not self.format1
-        self._build(network, image_encoder)
-        self.valid_loss = MeanMetric(nan_strategy="disable")
-        self.valid_errors: metrics.HorizonMAE | None = None
+        # With folds the validation episodes calibrate, so they choose no checkpoint.
+        self.monitor = None if self.folds else "valid/loss"
+        self.adapts = adapt and inputs in ("both", "touch") and not self.fixed
+        self.scratch = Scratch()
+        self._build(blind * (network == "residual" and inputs != "vision"), image_encoder)
+        self._name_outputs()
 
-    def _build(self, network: str | dict[str, Any], encoder: str | None) -> None:
-        settings, feeling = self.hparams, self.senses != "vision"
-        seen = senses.without_cameras(self.layout) if self.senses == "touch" else self.layout
-        fixed = network == "paper" or self.format1
-        self.camera = "image" in seen.signals if fixed else seen != senses.without_cameras(seen)
-        if not (feeling or self.camera):
-            raise InputError("model.inputs=vision needs episodes with a camera")
-        if fixed and "force" not in seen.signals:
-            raise InputError("the study's network needs the signal force")
-        encoded = [] if fixed else senses.with_latents(seen, bool(encoder))
+    def _build(self, blind: float, encoder: str | None) -> None:
+        settings = self.hparams
+        seen = senses.available(self.layout, self.senses, self.fixed)
+        self.camera = "image" in seen.signals if self.fixed else seen != senses.without_cameras(seen)
+        encoded = [] if self.fixed else senses.with_latents(seen, bool(encoder))
         self.latents = BySignal({name: ImageLatent(seen.shapes[name], encoder) for name in encoded})
-        layout = senses.windowed(seen, settings["image_size"], bool(encoder and encoded), feeling or fixed)
-        self.network: Dynamics
-        if isinstance(network, dict):
-            self.network = users_network(network, layout)
-        elif network == "paper":
-            self.network = PaperNetwork(layout, self.camera, feeling)
-        elif self.format1:
-            self.network = format1.ResidualNetwork(
-                layout, self.camera, feeling, settings["width"], settings["latent"]
-            )
-        elif network == "residual":
-            members = settings["members"] or (4 if self.folds else 2)
-            self.network = Ensemble(layout, members, settings["width"], settings["latent"])
-        else:
-            raise InputError(f"model.network must be residual, paper or a class_path, not {network!r}")
-        blind = settings["blind"] * (feeling and network != "paper")
+        feeling = self.senses != "vision" or self.fixed
+        layout = senses.windowed(seen, settings["image_size"], bool(encoder and encoded), feeling)
+        self.network = build_network(settings, layout, self.camera)
         self.cameras = [name for name in cameras(layout) if blind and self.network.window.frames]
         """Those that the model can do without."""
         self.views = ["", BLIND] if self.cameras else [""]
         self.objective: Any = ForecastLoss(layout, self.horizon, settings["novel_objects"], blind)
         if isinstance(self.network, PaperNetwork):
             self.objective = PaperObjective(self.network)
+        references = self.network.members if self.folds else 1
+        self.novelty: Any = (
+            StateNovelty(layout) if self.format1 else Novelty(layout, references, self.horizon)
+        )
+
+    def _name_outputs(self) -> None:
         outputs = self.network.outputs()
+        self.bounded = bounded_signals(self.network)
         self.events = [signal.name for signal in outputs if signal.threshold is not None]
-        self.bounded = [signal.name for signal in outputs if signal.threshold is None]
-        if not self.bounded:
-            raise InputError(
-                "there is nothing to forecast: give a signal the role forecast in the import's map"
-            )
-        self.headline = "peak" if "peak" in self.bounded else self.bounded[0]
         self.watched = [s.name for s in outputs if s.role == "forecast" and not self.format1]
         """The signals whose errors a robot can see for itself."""
-        self.novelty: Any = format1.StateNovelty(layout)
-        self.alarm_names = ["novelty"]
-        if not self.format1:
-            self.novelty = Novelty(layout, self.network.members if self.folds else 1, self.horizon)
-            self.alarm_names = ["surprise"] * bool(self.watched) + ["state"]
-            self.alarm_names += ["actions", "plan"] * ("action" in layout.signals)
+        self.headline = "peak" if "peak" in self.bounded else (self.watched or self.bounded)[0]
+        acting = "action" in self.layout.signals
+        self.alarm_names = ["surprise"] * bool(self.watched) + ["state"] + ["actions", "plan"] * acting
+        if self.format1:
+            self.alarm_names = ["novelty"]
 
     @property
     def window(self) -> WindowShape:
@@ -160,7 +144,8 @@ class WorldModel(RunModule):
         return replace(self.network.window, horizon=horizon, other=self.senses.startswith("shuffled"))
 
     def cutter(self, shape: WindowShape, stride: int = 1, focus: bool = False) -> WindowCutter:
-        return WindowCutter(self.layout, shape, stride, focus, self.horizon, dict(self.latents.named()))
+        latents = dict(self.latents.named())
+        return WindowCutter(self.layout, shape, stride, focus, self.horizon, latents, self.scratch)
 
     def inputs(self) -> tuple[str, ...]:
         read = self.cutter(self.network.window).signals
@@ -170,27 +155,20 @@ class WorldModel(RunModule):
         """The views that can be had of these episodes, the fullest first."""
         return self.views if all(name in signals for name in self.cameras) else [BLIND]
 
-    def fold(self, fingerprint: str, place: int) -> int:
-        """The member that left an episode out. If all did, its `place` in another draw picks one."""
-        return self.folds.get(fingerprint, place) % self.network.members
-
     def setup(self, stage: str) -> None:
-        def folds(split: str) -> list[int]:
-            """For each episode the member that left it out, or −1 where all or none did."""
-            codes = (self.data.store.entries[name].fingerprint for name in self.data.splits[split])
-            return [self.fold(code, 0) if code in self.folds else -1 for code in codes]
-
-        self.left_out = {"train": folds("train"), "valid": folds(self.data.valid_split)}
-        self._folds: dict[str, Tensor] = {}
+        data, members = self.data, self.network.members
+        data.require_windows(self.horizon)
+        folds = [data.folds[name] % members if data.folds else -1 for name in data.splits["train"]]
+        self._folds = torch.tensor(folds, device=data.device)
         if stage == "fit":
-            measure(self, self.data, self.left_out["train"])
+            measure(self, data, folds)
 
-    def _unseen_by(self, split: str, window: Window) -> Tensor:
-        """(members, B) whether a sample is in a member's own fold."""
-        if split not in self._folds:
-            self._folds[split] = torch.tensor(self.left_out[split], device=self.device)
-        members = torch.arange(self.network.members, device=self.device)
-        return self._folds[split][window.episode] == members[:, None]
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.scratch.clear()  # its latents were made with other weights
+
+    def _left_out(self, window: Window) -> Tensor:
+        """(members, B) whether a sample of the training split is in a member's own fold."""
+        return self._folds[window.episode] == torch.arange(self.network.members, device=self.device)[:, None]
 
     def forward(self, history: Signals, actions: Tensor) -> Signals:
         """The network's own forecast for `actions` (B, T, A), uncorrected and uncalibrated."""
@@ -225,7 +203,7 @@ class WorldModel(RunModule):
 
     def training_step(self, window: Window) -> Tensor:
         terms = self.objective(self.network, self.sensed(window))
-        weight = window.weight * ~self._unseen_by("train", window)
+        weight = window.weight * ~self._left_out(window)
         stacked = torch.stack([term.expand_as(weight) for term in terms.values()])
         means = (stacked * weight).sum((1, 2)) / max(weight.numel(), 1)
         loss = means.sum()
@@ -256,32 +234,19 @@ class WorldModel(RunModule):
         )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
+    def on_validation_epoch_start(self) -> None:
+        self.validation = Validation(self)
+
     def validation_step(self, window: Window) -> None:
-        """An episode that some members trained on is forecast by the other one alone."""
-        sensed, own = self.sensed(window), self._unseen_by("valid", window)
-        weight = torch.where(own.any(0), own, 1 / len(own))
-        self.valid_loss.update((sum(self.objective(self.network, sensed).values()) * weight).sum(0))
-        predicted = self.network.unroll_members(
-            self.network.encode(sensed.history), sensed.history, sensed.actions
+        by_none = window.recorded.new_zeros(self.network.members, len(window.start))
+        self.validation.update(
+            window, self._left_out(window) if self.data.valid_split == "train" else by_none
         )
-        names = [name for name in self.bounded if name in window.outcome]
-        mean = Signals({name: (predicted[name] * weight[..., None, None]).sum(0) for name in names})
-        errors = metrics.errors(mean, window, self.layout)
-        errors |= metrics.errors(
-            metrics.held(window, self.layout, names), window, self.layout, "_persistence"
-        )
-        if self.valid_errors is None:
-            self.valid_errors = metrics.HorizonMAE(list(errors), self.horizon).to(self.device)
-        self.valid_errors.update(errors, metrics.touching(window, self.layout)[:, 1:])
 
     def on_validation_epoch_end(self) -> None:
-        assert self.valid_errors is not None
-        for name, value in (self.valid_errors.compute() | {"loss": self.valid_loss.compute()}).items():
-            if name.endswith(("_mae", "_persistence", "_ratio", "loss")):
-                shown = name in (f"{self.bounded[0]}_ratio", f"{self.headline}_ratio")
-                self.log(f"valid/{name}", value, prog_bar=shown, sync_dist=True)
-        self.valid_loss.reset()
-        self.valid_errors = None
+        shown = (f"{self.bounded[0]}_ratio", f"{self.headline}_ratio")
+        for name, value in self.validation.compute().items():
+            self.log(f"valid/{name}", value, prog_bar=name in shown, sync_dist=True)
 
     def on_test_epoch_start(self) -> None:
         data = self.data

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from vtwm.datamodules.samples import Signals, WindowShape
 from vtwm.episodes.schema import Layout
 from vtwm.episodes.signals import Signal
+from vtwm.errors import InputError
 from vtwm.scaling import SignalStatistics
 
 SCALE = "_scale"
@@ -39,7 +40,7 @@ class Dynamics(nn.Module):
     Under `NAME_scale` it may have the size of that error, which the band then follows.
     """
 
-    window: WindowShape
+    window = WindowShape(lags=(0,))
     """The past steps and frames that it reads."""
     latent_size: int
     members = 1
@@ -76,7 +77,14 @@ class Dynamics(nn.Module):
     def unroll_members(self, latent: Tensor, history: Signals, actions: Tensor) -> Signals:
         """(members, B, T, channels) each. One latent and history may serve all B plans."""
         rows = torch.arange(len(latent), device=latent.device).expand(len(actions))
-        return Signals(self.unroll(latent[rows], history[rows], actions))[None]
+        predicted = Signals(self.unroll(latent[rows], history[rows], actions))
+        for signal in self.outputs():
+            found = tuple(predicted[signal.name].shape) if signal.name in predicted else "absent"
+            if found != (shape := (*actions.shape[:2], signal.width)):
+                raise InputError(
+                    f"{type(self).__name__}.unroll: {signal.name} must be {shape}, but is {found}"
+                )
+        return predicted[None]
 
     def forward(self, history: Signals, actions: Tensor) -> Signals:
         return Signals(self.unroll(self.encode(history), history, actions))

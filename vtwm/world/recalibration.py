@@ -23,7 +23,7 @@ def recalibrate(
     """
     model, old, name = forecaster.model, forecaster.calibration, forecaster.model.headline
     if missing := [
-        s for s in ("peak", "height") if s in model.layout.signals and s not in store.layout.signals
+        s for s in ("peak", "height", name) if s in model.layout.signals and s not in store.layout.signals
     ]:
         raise InputError(f"{store.root} has no {missing[0]}, which the model bounds")
     new = calibrate(model, forecaster.trajectories(store, names), old.alpha, old.stride, old.model)

@@ -5,12 +5,26 @@ from dataclasses import replace
 from vtwm.datamodules.windows import LATENT
 from vtwm.episodes.schema import Layout
 from vtwm.episodes.signals import Signal
+from vtwm.errors import InputError
 from vtwm.world import images
 
 
 def touch(layout: Layout) -> list[str]:
-    """What a model feels: the forecast signals, other than cameras."""
-    return [name for name, s in layout.signals.items() if s.role == "forecast" and s.kind != "camera"]
+    """What a model feels: the tactile images, and the numbers that it both reads and forecasts."""
+    signals = layout.signals.values()
+    return [s.name for s in signals if s.kind == "tactile" or (s.kind, s.role) == ("numbers", "forecast")]
+
+
+def available(layout: Layout, inputs: str, fixed: bool) -> Layout:
+    """The signals that a model with these `inputs` reads or forecasts. A `fixed` one knows the study's."""
+    if fixed and "force" not in layout.signals:
+        raise InputError("the study's network needs the signal force")
+    if inputs != "vision":
+        return without_cameras(layout) if inputs == "touch" else layout
+    if "image" not in layout.signals if fixed else layout == without_cameras(layout):
+        raise InputError("model.inputs=vision needs episodes with a camera")
+    kept = {name: s for name, s in layout.signals.items() if (s.kind, s.role) != ("tactile", "input")}
+    return replace(layout, signals=kept)
 
 
 def with_latents(layout: Layout, pretrained: bool) -> list[str]:
@@ -35,7 +49,9 @@ def windowed(layout: Layout, image_size: int, pretrained: bool, feeling: bool) -
         if name in with_latents(layout, pretrained):
             signals[name + LATENT] = Latent(name + LATENT, (images.SIZE,), "latent", role)
     if "force" in signals:
-        signals.setdefault("peak", Signal.standard("peak", (len(layout.normals) or 1,)))
+        signals.setdefault(
+            "peak", Signal("peak", (len(layout.normals) or 1,), signals["force"].unit, "target")
+        )
     return replace(layout, signals=signals)
 
 

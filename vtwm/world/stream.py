@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from vtwm.datamodules.batches import Pack
 from vtwm.datamodules.samples import FIRST
+from vtwm.datamodules.windows import LARGEST
 from vtwm.episodes.schema import Episode
 from vtwm.errors import InputError
 from vtwm.world.calibrating import BLIND
-from vtwm.world.forecast import Forecast
+from vtwm.world.forecast import Forecast, joined, rows
 
 if TYPE_CHECKING:
     from vtwm.world.forecaster import Forecaster
@@ -30,6 +31,10 @@ def as_array(name: str, values: ArrayLike) -> np.ndarray:
         raise InputError(f"the rows of {name} differ in length") from None
 
 
+def _shapes(arrays: Mapping[str, np.ndarray]) -> dict[str, tuple[int, ...]]:
+    return {name: values.shape[1:] for name, values in arrays.items()}
+
+
 class Stream:
     """One episode as it happens: `observe` every step, and `forecast` whenever there are plans to weigh."""
 
@@ -37,7 +42,7 @@ class Stream:
         self.forecaster, self.model = forecaster, (model := forecaster.model)
         shape = replace(model.network.window, horizon=model.horizon, future_frames=False)
         self.cutter = model.cutter(shape)
-        self.reach = max(lag for lag in shape.lags if lag != FIRST) + model.horizon
+        self.reach = max((lag for lag in shape.lags if lag != FIRST), default=0) + model.horizon
         self.rows: dict[str, torch.Tensor] = {}
         """The episode's first observation and its latest ones."""
         self.steps = 0
@@ -47,17 +52,21 @@ class Stream:
         acted = bool(self.steps and self.model.layout.width("action"))
         if acted and action is None:
             raise InputError("every observation after the first needs the action that led to it")
-        arrays = {name: as_array(name, x)[None] for name, x in observation.items() if self._reads(name)}
+        given = {name: x for name, x in observation.items() if x is not None and name != "action"}
+        arrays = {name: as_array(name, x)[None] for name, x in given.items() if self._reads(name)}
+        self.model.check_shapes(
+            {"action": self.model.layout.shapes.get("action", ())} | _shapes(arrays), "this call"
+        )
         # An episode holds an action only between two observations.
-        arrays = {
-            name: values.repeat(1 + acted, axis=0) for name, values in arrays.items() if name != "action"
-        }
+        arrays = {name: values.repeat(1 + acted, axis=0) for name, values in arrays.items()}
         if width := self.model.layout.width("action"):
             arrays["action"] = as_array("action", action)[None] if acted else np.zeros((0, width))  # type: ignore[arg-type]
         self._add(self._prepared(Episode("so far", arrays=arrays)), skip=acted)
 
     def replay(self, episode: Episode) -> None:
         """Begin with an episode so far."""
+        if self.steps:
+            raise InputError("only a new stream can replay an episode")
         self._add(self._prepared(episode), skip=0)
 
     def _reads(self, name: str) -> bool:
@@ -65,7 +74,7 @@ class Stream:
 
     def _prepared(self, episode: Episode) -> dict[str, torch.Tensor]:
         arrays = {name: values for name, values in episode.arrays.items() if self._reads(name)}
-        self.model.check_shapes({name: values.shape[1:] for name, values in arrays.items()}, "this call")
+        self.model.check_shapes(_shapes(arrays), "this call")
         for name, values in arrays.items():
             if self.model.layout.signals[name].is_image != (values.dtype == np.uint8):
                 raise InputError(f"{name} must be uint8 just where it is an image")
@@ -83,15 +92,15 @@ class Stream:
             self.monitor = self.calibrated.monitor()
         for first in range(skip, len(signals["action"]), CHUNK):
             new = {name: values[first : first + CHUNK] for name, values in signals.items()}
-            rows = {name: torch.cat([self.rows.get(name, x[:0]), x]) for name, x in new.items()}
-            count, steps = len(rows["action"]), self.steps + len(new["action"])
+            held = {name: torch.cat([self.rows.get(name, x[:0]), x]) for name, x in new.items()}
+            count, steps = len(held["action"]), self.steps + len(new["action"])
             start = torch.arange(max(self.steps - self.model.horizon, 0), steps)
-            pack = Pack.of([rows])
+            pack = Pack.of([held])
             window = self.cutter.cut(pack, 0 * start, start - (steps - count), torch.ones(len(start)))
             history = window.history | {"step": start[:, None, None].float()}
             self.monitor.follow(self.model.on_device(replace(window, history=history, start=start)))
             kept = [0, *range(max(count - self.reach, 1), count)]
-            self.rows, self.steps = {name: values[kept] for name, values in rows.items()}, steps
+            self.rows, self.steps = {name: values[kept] for name, values in held.items()}, steps
 
     @torch.inference_mode()
     def forecast(self, actions: ArrayLike | None = None) -> Forecast:
@@ -106,7 +115,7 @@ class Stream:
             or planned.shape[-1] != width
             or not 0 < planned.shape[-2] <= MAX_STEPS
             or not 0 < np.prod(planned.shape[:-1]) <= MAX_PLANNED
-            or not np.isfinite(planned).all()
+            or not (np.abs(planned) <= LARGEST).all()
         ):
             raise InputError(
                 f"actions must be finite numbers, (1 to {MAX_STEPS}, {width}) or several such plans, "
@@ -116,5 +125,5 @@ class Stream:
             torch.from_numpy(planned if planned.ndim == 3 else planned[None]).float().to(self.model.device)
         )
         parts = plans.split(max(8192 // plans.shape[1], 1))
-        forecast = Forecast.joined([self.calibrated.forecast(self.monitor.plan(part)) for part in parts])
-        return forecast if planned.ndim == 3 else forecast.rows(0)
+        forecast = joined([self.calibrated.forecast(self.monitor.plan(part)) for part in parts])
+        return forecast if planned.ndim == 3 else rows(forecast, 0)

@@ -1,5 +1,6 @@
 """What ends a world model's test: its metrics, tables, notes and figures."""
 
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,7 +45,8 @@ def conclude(
         if image + LATENT in model.bounded:
             true = example.truth[image + LATENT]
             row = int(np.abs(true[:, -1] - true[:, 0]).sum(1).argmax())
-            frames = data.store.read(name, [image])[image][example.start[row] :][: model.horizon + 1]
+            stored, first = chain.from_iterable(data.store.frames(name, image)), int(example.start[row])
+            frames = np.stack([*islice(stored, first, first + model.horizon + 1)])
             forecast = torch.from_numpy(example.forecast[image + LATENT][row])
             drawing = latent.decode(forecast, torch.from_numpy(frames[0])).numpy()
             results.figures[f"forecast_{image}"] = figures.pictures(image, frames, drawing)
