@@ -1,7 +1,7 @@
 # The default world model. `vtwm wm fit --print_config` shows every setting.
 seed_everything: 0
 trainer:
-  max_epochs: 30
+  max_epochs: 36
   devices: 1
   gradient_clip_val: 1.0
   num_sanity_val_steps: 0

@@ -112,7 +112,7 @@ class WindowCutter(Cutter[Window]):
         return signals
 
     def priority(self, pack: Pack, episode: Tensor, start: Tensor) -> Tensor | None:
-        """Most windows are idle, and most error is in the few where signals change: draw those more."""
+        """Where most windows are idle, most error is in the few where signals change: draw those more."""
         forecast = [name for name, signal in self.layout.signals.items() if signal.role == "forecast"]
         if not self.focus or not forecast:
             return None
@@ -122,7 +122,8 @@ class WindowCutter(Cutter[Window]):
             ahead = (pack.rows(episode, start[:, None] + k + 1)[:, 0] for k in range(self.scored))
             change = torch.stack([(pack.take(name, rows) - now).abs().mean(1) for rows in ahead]).mean(0)
             changes.append(change / change.mean().clamp(min=1e-9))
-        return (torch.stack(changes).mean(0) + 0.15).clamp(max=8)
+        change = torch.stack(changes).mean(0)
+        return (change + 0.1 + 3 * change.median()).clamp(max=8)
 
     def cut(self, pack: Pack, episode: Tensor, start: Tensor, weight: Tensor) -> Window:
         past = start[:, None] - torch.tensor(self.shape.lags).to(start.device, non_blocking=True)

@@ -62,7 +62,7 @@ class SignalStatistics(ChannelStatistics):
     change: torch.Tensor
     """The mean absolute change between observations."""
     unit: torch.Tensor
-    """A fair error: the change over three steps, or the spread of a signal that is not read."""
+    """A fair error: the change over three steps, or a tenth of the spread of a signal that is not read."""
 
     def __init__(self, signal: Signal) -> None:
         super().__init__(signal.width, floor=0.0)
@@ -76,7 +76,7 @@ class SignalStatistics(ChannelStatistics):
             total = sum(np.abs(x[lag:] - x[:-lag]).sum(0, dtype=np.float64) for x in sequences)
             fact.copy_(torch.as_tensor(total / max(sum(len(x[lag:]) for x in sequences), 1)))
         if not self.read:
-            self.unit.copy_(self.std)
+            self.unit.copy_(self.std / 10)
         varies = self.high > self.low
         for fact in (self.std, self.step, self.change, self.unit):
             usual = fact[varies].mean().nan_to_num(1.0).clamp(min=1e-12)

@@ -10,6 +10,7 @@ from torch import Tensor
 from vtwm.calibration import Calibration
 from vtwm.datamodules.samples import Signals
 from vtwm.stats import conformal
+from vtwm.world.layers import consensus
 from vtwm.world.monitor import Watched
 from vtwm.world.network import SCALE
 
@@ -46,16 +47,16 @@ class Bands:
         scale = _array(predicted[name + SCALE]) if name + SCALE in predicted else np.ones_like(value)
         if (largest := self._largest(name)) is None:
             return np.full_like(value[0], -np.inf), np.full_like(value[0], np.inf)
-        sides = []
-        for centre in (-value, value):
-            ends = centre[..., None] + scale[..., None] * largest[:, None, None, None]
+        sides, middle = [], _array(consensus(predicted[name]))
+        for sign in (-1, 1):
+            ends = sign * value[..., None] + scale[..., None] * largest[:, None, None, None]
             ends = np.moveaxis(ends, 0, -2).reshape(*value.shape[1:], -1)
             end = (
                 np.partition(ends, -largest.shape[1])[..., -largest.shape[1]]
                 if self.members > 1
                 else ends[..., 0]
             )
-            sides.append(np.maximum(end, centre.mean(0)))
+            sides.append(np.maximum(end, sign * middle))
         return -sides[0], sides[1]
 
     def _largest(self, name: str) -> np.ndarray | None:

@@ -13,8 +13,6 @@ from vtwm.world.format1 import ResidualNetwork
 from vtwm.world.network import Dynamics
 from vtwm.world.paper import PaperNetwork
 
-MEMBERS, CROSS_FITTED_MEMBERS = 2, 4
-
 
 def build_network(settings: Mapping[str, Any], layout: Layout, camera: bool) -> Dynamics:
     """`settings` are a `WorldModel`'s, and `layout` has the signals as windows carry them."""
@@ -28,8 +26,7 @@ def build_network(settings: Mapping[str, Any], layout: Layout, camera: bool) -> 
         raise InputError(f"model.network must be residual, paper or a class_path, not {network!r}")
     if "shapes" in settings["layout"]:
         return ResidualNetwork(layout, camera, feeling, *sizes)
-    members = settings["members"] or (CROSS_FITTED_MEMBERS if settings["folds"] else MEMBERS)
-    return Ensemble(layout, members, *sizes)
+    return Ensemble(layout, settings["members"], *sizes)
 
 
 def bounded_signals(network: Dynamics) -> list[str]:

@@ -9,12 +9,15 @@ from torch.nn import functional as F
 
 from vtwm.episodes.signals import Signal
 from vtwm.scaling import SignalStatistics
-from vtwm.world.layers import Linear, normed, squash
+from vtwm.world.layers import Linear, noisy, normed, squash
 
 LAGS = (28, 20, 15, 11, 8, 6, 5, 4, 3, 2, 1, 0)
 """The past steps that are read: dense for the present motion, sparse for what led to it."""
 RECENT = 6
+WIDE, WIDE_NOISE = 16, 0.6
+"""With more channels than this, as in a taxel grid, features get noise in training, against memorising."""
 OCTAVES = (2.0, 6.0, 18.0)
+CLOCKS = (3, 8, 20, 50, 150, 400)
 SIGHT = 16
 """Numbers from a camera. More would let the model tell training episodes apart and memorise them."""
 
@@ -67,16 +70,14 @@ class SeriesEncoder(nn.Module):
             parts += [waves.sin(), waves.cos()]
         if self.since_start:
             parts.append(squash(3 * (past[:, -1] - past[:, 0]) / statistics.std)[:, self.absolute])
-        return torch.cat(parts, dim=1)
+        features = torch.cat(parts, dim=1)
+        return noisy(features, WIDE_NOISE) if self.training and past.shape[2] > WIDE else features
 
 
 def action_features(actions: Tensor, statistics: SignalStatistics) -> Tensor:
     """(..., A) → (..., 2 A): coarse and fine."""
     scaled = actions / statistics.std
     return torch.cat([scaled.clamp(-20, 20), squash(17 * scaled) / 2], dim=-1)
-
-
-CLOCKS = (3, 8, 20, 50, 150, 400)
 
 
 def clock_features(step: Tensor) -> Tensor:

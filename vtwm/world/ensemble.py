@@ -9,19 +9,17 @@ from vtwm.datamodules.samples import FIRST, Signals, WindowShape
 from vtwm.datamodules.windows import sampled_peak
 from vtwm.episodes.schema import Layout
 from vtwm.episodes.signals import Signal
-from vtwm.world import encoders, heads
-from vtwm.world.layers import GRU, Block, Linear, normed
+from vtwm.world import encoders, heads, scales
+from vtwm.world.layers import GRU, Block, Linear, consensus, normed
 from vtwm.world.network import SCALE, BySignal, Dynamics
 
 PAST_ACTIONS = 6
-FLOOR = 0.5
-"""The least scale of an error, in the signal's `unit`."""
 
 
 class Ensemble(Dynamics):
     def __init__(self, layout: Layout, members: int, width: int, latent: int) -> None:
         super().__init__(layout)
-        self.members, self.latent_size = members, members * latent
+        self.members, self.latent_size = members, members * (latent + scales.WIDTH)
         # Without actions, how far an episode has come is the best hint of what the robot does next.
         self.since_start = "action" not in layout.signals
         sizes = {name: signal.shape[:2] for name, signal in layout.signals.items() if signal.is_image}
@@ -40,7 +38,8 @@ class Ensemble(Dynamics):
         )
         actions = 2 * layout.width("action")
         others = len(encoders.CLOCKS) if self.since_start else PAST_ACTIONS * actions
-        self.first = Linear(members, sum(each.size for _, each in self.series.named()) + others + 1, width)
+        features = sum(each.size for _, each in self.series.named()) + others + 1
+        self.first = Linear(members, features, width)
         self.blocks = nn.Sequential(Block(members, width), Block(members, width))
         self.summary = Linear(members, width, latent)
         self.dynamics = GRU(members, actions or 1, latent)
@@ -48,6 +47,8 @@ class Ensemble(Dynamics):
         self.heads = BySignal({name: self._head(s) for name, s in self.numeric.items() if name != "action"})
         self.sizes = [head.size for _, head in self.heads.named()]
         self.last = Linear(members, latent, sum(self.sizes), gain=0.02)  # training begins at persistence
+        self.scaled = {s.name: s.width for s in self.outputs() if s.threshold is None}
+        self.scales = scales.Scales(members, features, 2 * actions, sum(self.scaled.values()))
 
     def _head(self, signal: Signal) -> nn.Module:
         if signal.role == "forecast":
@@ -70,20 +71,25 @@ class Ensemble(Dynamics):
         else:
             recent = history.action[:, -PAST_ACTIONS:]
             parts.append(encoders.action_features(recent, self.statistics["action"]).flatten(1))
-        hidden = self.first(torch.cat([*parts, history.get("mirrored", 0 * step)], dim=1))
+        features = torch.cat([*parts, history.get("mirrored", 0 * step)], dim=1)
+        hidden = self.first(features)
         for name, encoder in self.images.named():
             if name in history:
                 sight = encoder(history[name][:, -1])
                 hidden = hidden + F.pad(sight, (0, 0, 0, len(step) - sight.shape[1]))
         latent = self.summary(normed(self.blocks(hidden + history.get("recalled", 0))))
-        return rearrange(latent, "m b d -> b (m d)")
+        return rearrange(torch.cat([latent, self.scales.encode(features)], dim=2), "m b d -> b (m d)")
 
     def unroll_members(self, latent: Tensor, history: Signals, actions: Tensor) -> Signals:
-        if self.since_start:
-            driving = actions.new_ones(1, actions.shape[1], 1)
-        else:
-            driving = encoders.action_features(actions, self.statistics["action"])
-        states = self.dynamics(rearrange(latent, "b (m d) -> m b d", m=self.members), driving)
+        latent = rearrange(latent, "b (m d) -> m b d", m=self.members)
+        driving, plan = actions.new_ones(1, actions.shape[1], 1), actions[:1]
+        if not self.since_start:
+            driving, summed = (
+                encoders.action_features(x, self.statistics["action"])
+                for x in (actions, actions.cumsum(1) / 3)
+            )
+            plan = torch.cat([driving, summed], dim=2)
+        states = self.dynamics(latent[..., : -scales.WIDTH], driving)
         outputs = self.last(F.silu(self.hidden(normed(states.flatten(1, 2))))).float()
         outputs = outputs.unflatten(1, states.shape[1:3]).expand(-1, len(actions), -1, -1)
         predicted = Signals()
@@ -93,9 +99,10 @@ class Ensemble(Dynamics):
                 now = history.force[:, -1:].expand(self.members, len(actions), -1, -1)
                 past = sampled_peak(torch.cat([now, predicted.force], dim=2), self.layout)
             with torch.autocast(own.device.type, enabled=False):
-                predicted[name], scale = head(own, past, self.statistics[name])
-            if scale is not None:
-                predicted[name + SCALE] = scale
+                predicted[name] = head(own, past, self.statistics[name])
+        sizes = self.scales(latent[..., -scales.WIDTH :], plan).expand(-1, len(actions), -1, -1)
+        for name, size in zip(self.scaled, sizes.split([*self.scaled.values()], dim=3), strict=True):
+            predicted[name + SCALE] = size * self.unit(name)
         return predicted if self.training else self._finished(predicted)
 
     def _finished(self, predicted: Signals) -> Signals:
@@ -105,11 +112,7 @@ class Ensemble(Dynamics):
             for channel in self.layout.normals:  # fingers cannot pull
                 predicted.force[..., channel].clamp_(min=least[channel])
             predicted["peak"] = predicted.peak.maximum(sampled_peak(predicted.force, self.layout))
-        # One score covers a whole episode, so the rare surprise in a calm would set the margin everywhere.
-        scales = [name for name in self.numeric if name + SCALE in predicted]
-        return predicted | {
-            name + SCALE: predicted[name + SCALE] + FLOOR * self.unit(name) for name in scales
-        }
+        return predicted
 
     def unroll(self, latent: Tensor, history: Signals, actions: Tensor) -> Signals:
-        return self.unroll_members(latent, history, actions).map(lambda values: values.mean(0))
+        return self.unroll_members(latent, history, actions).map(consensus)

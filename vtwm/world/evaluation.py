@@ -12,6 +12,7 @@ from vtwm.datamodules.samples import Signals, Window
 from vtwm.world import bands, metrics
 from vtwm.world.calibrating import BLIND, as_seen
 from vtwm.world.forecast import Calibrated, Forecast, array_name
+from vtwm.world.layers import consensus
 
 if TYPE_CHECKING:
     from vtwm.world.module import WorldModel
@@ -50,7 +51,7 @@ class Evaluation:
         followed = [monitor.follow(as_seen(window, model, view)) for view, monitor in self.monitors.items()]
         (new, watched), calibrated = followed[0], next(iter(self.views.values()))
         names = [name for name in model.bounded if name in new.outcome]
-        means = [each.predicted.map(lambda values: values.mean(0)) for _, each in followed]
+        means = [each.predicted.map(consensus) for _, each in followed]
         forecast = calibrated.forecast(watched)
         self._add_errors(new, dict(zip(("", BLIND), means, strict=False)), names)
         self._add_coverage(new, forecast, names)

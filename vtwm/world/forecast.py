@@ -11,6 +11,7 @@ from vtwm.datamodules.samples import Window
 from vtwm.datamodules.windows import LATENT
 from vtwm.errors import InputError
 from vtwm.world.bands import ONE_SIDED, Bands
+from vtwm.world.layers import consensus
 from vtwm.world.monitor import Monitor, Watched
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class Calibrated:
         model, predicted, arrays = self.model, watched.predicted, {}
         for name in (*model.bounded, *model.events):
             event = name in model.events
-            value = (predicted[name].sigmoid() if event else predicted[name]).mean(0).float().cpu().numpy()
+            value = consensus(predicted[name].sigmoid() if event else predicted[name]).float().cpu().numpy()
             if not np.isfinite(value).all():
                 raise InputError(f"the forecast of {name} overflows: the readings are far beyond the model's")
             found = {"": value}

@@ -1,4 +1,4 @@
-"""The default network's heads: from `size` outputs (M, B, T, size) to a signal and the scale of its error."""
+"""The default network's heads: from `size` outputs (M, B, T, size) to a signal's forecast."""
 
 import torch
 from torch import Tensor, nn
@@ -12,10 +12,7 @@ from vtwm.world.layers import Linear, squash, stretch
 OWN_WEIGHTS = 8
 """Up to this many channels weigh their past each for itself. The taxels of a grid share their weights."""
 FILTERS = 4
-
-
-def positive(outputs: Tensor) -> Tensor:
-    return outputs.clamp(-8, 7).exp()
+"""Further terms of the sum, from a small network that all channels of a signal share."""
 
 
 class ForecastHead(nn.Module):
@@ -28,13 +25,13 @@ class ForecastHead(nn.Module):
         super().__init__()
         self.width, self.since_start = signal.width, since_start
         self.terms = len(LAGS) - 1 + since_start + FILTERS
-        self.sizes = [self.width, self.width, self.terms * (self.width if self.width <= OWN_WEIGHTS else 1)]
+        self.sizes = [self.width, self.terms * (self.width if self.width <= OWN_WEIGHTS else 1)]
         self.size = sum(self.sizes)
         self.differences = Differences()
         self.hidden, self.filters = Linear(members, len(LAGS), 16), Linear(members, 16, FILTERS)
 
-    def forward(self, outputs: Tensor, past: Tensor, statistics: SignalStatistics) -> tuple[Tensor, Tensor]:
-        free, scale, weights = outputs.split(self.sizes, dim=-1)
+    def forward(self, outputs: Tensor, past: Tensor, statistics: SignalStatistics) -> Tensor:
+        free, weights = outputs.split(self.sizes, dim=-1)
         differences, lively = self.differences(past, statistics.change)
         terms = [past[:, -len(LAGS) :].diff(dim=1)]
         if self.since_start:
@@ -44,23 +41,23 @@ class ForecastHead(nn.Module):
         linear = torch.cat(terms, dim=1).expand(len(outputs), -1, -1, -1)
         basis = torch.cat([linear, 2 * lively * statistics.change * filtered], dim=2)
         if self.width <= OWN_WEIGHTS:
-            summed = (weights.unflatten(-1, (self.terms, self.width)) * basis[:, :, None]).sum(-2)
+            summed = (weights.unflatten(-1, (self.width, -1)) * basis.mT.contiguous()[:, :, None]).sum(-1)
         else:
             summed = weights @ basis
-        step = statistics.change * lively.sqrt()
-        forecast = past[:, -1:] + (step * stretch(free) + 0.3 * summed).cumsum(2)
-        return forecast, 4 * step * positive(scale)
+        # Where actions say what comes next, a calm is no sign that it will last.
+        step = statistics.change * (lively.sqrt() if self.since_start else 1)
+        return past[:, -1:] + (step * stretch(free) + 0.3 * summed).cumsum(2)
 
 
 class DriftHead(nn.Module):
-    """An input's next values, which imagination feeds back. They get no band."""
+    """An input's next values, which imagination feeds back."""
 
     def __init__(self, signal: Signal) -> None:
         super().__init__()
         self.size = signal.width
 
-    def forward(self, outputs: Tensor, past: Tensor, statistics: SignalStatistics) -> tuple[Tensor, None]:
-        return past[:, -1:] + statistics.step * stretch(outputs).cumsum(2), None
+    def forward(self, outputs: Tensor, past: Tensor, statistics: SignalStatistics) -> Tensor:
+        return past[:, -1:] + statistics.step * stretch(outputs).cumsum(2)
 
 
 class TargetHead(nn.Module):
@@ -68,14 +65,10 @@ class TargetHead(nn.Module):
 
     def __init__(self, signal: Signal) -> None:
         super().__init__()
-        self.event = signal.threshold is not None
-        self.size = signal.width * (1 if self.event else 2)
+        self.size, self.event = signal.width, signal.threshold is not None
 
-    def forward(self, outputs: Tensor, _: None, statistics: SignalStatistics) -> tuple[Tensor, Tensor | None]:
-        if self.event:
-            return outputs, None
-        level, scale = outputs.chunk(2, dim=-1)
-        return statistics.restore(level), statistics.std * (0.02 + 0.1 * positive(scale))
+    def forward(self, outputs: Tensor, _: None, statistics: SignalStatistics) -> Tensor:
+        return outputs if self.event else statistics.mean + statistics.std * outputs
 
 
 class PeakHead(nn.Module):
@@ -83,14 +76,9 @@ class PeakHead(nn.Module):
 
     def __init__(self, signal: Signal) -> None:
         super().__init__()
-        self.size = 2 * signal.width
+        self.size = signal.width
 
-    def forward(
-        self, outputs: Tensor, sampled: Tensor, statistics: SignalStatistics
-    ) -> tuple[Tensor, Tensor]:
+    def forward(self, outputs: Tensor, sampled: Tensor, statistics: SignalStatistics) -> Tensor:
         """`sampled` is (M, B, 1 + T, fingers) N, from the present on."""
-        overshoot, scale = outputs.chunk(2, dim=-1)
-        peak = sampled[:, :, 1:].maximum(sampled[:, :, :-1]).detach() + 0.5 * statistics.unit * stretch(
-            overshoot
-        )
-        return peak, statistics.unit * positive(scale)
+        higher = sampled[:, :, 1:].maximum(sampled[:, :, :-1]).detach()
+        return higher + 0.5 * statistics.unit * stretch(outputs)

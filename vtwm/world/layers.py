@@ -14,6 +14,18 @@ def stretch(x: Tensor) -> Tensor:
     return x.clamp(-6, 6).sinh()
 
 
+def consensus(members: Tensor) -> Tensor:
+    """(M, ...) → (...): the mean without the two extremes, which for up to four members is the median."""
+    if len(members) < 3:
+        return members.mean(0)
+    return (members.sum(0) - members.amax(0) - members.amin(0)) / (len(members) - 2)
+
+
+def noisy(x: Tensor, std: float) -> Tensor:
+    """With uniform noise, which is far quicker to draw than Gaussian."""
+    return x + torch.empty_like(x).uniform_(-(3**0.5) * std, 3**0.5 * std)
+
+
 def normed(x: Tensor) -> Tensor:
     return F.layer_norm(x, x.shape[-1:])
 

@@ -41,13 +41,13 @@ class WorldModel(RunModule):
         layout: dict[str, Any],
         network: str | dict[str, Any] = "residual",
         inputs: Literal["both", "touch", "vision", "shuffled-touch", "shuffled-actions"] = "both",
-        lr: float = 4e-3,
-        weight_decay: float = 0.3,
+        lr: float = 3.5e-3,
+        weight_decay: float = 0.2,
         anneal: bool = True,
         horizon: int = HORIZON,
         unroll: int = 20,
-        width: int = 128,
-        latent: int = 64,
+        width: int | None = None,
+        latent: int | None = None,
         members: int | None = None,
         novel_objects: float = 0.3,
         blind: float = 0.5,
@@ -69,8 +69,8 @@ class WorldModel(RunModule):
             anneal: Warm the learning rate up, then lower it linearly to zero.
             horizon: The steps ahead that are scored and bounded.
             unroll: Where there are actions, some samples in training look this many steps ahead.
-            width: Units in each member's encoder.
-            latent: Size of each member's recurrent state.
+            width: Units in each member's encoder; by default 96 with cross-fitting, and else 128.
+            latent: Size of each member's recurrent state; by default 48 or 64.
             members: Networks whose forecasts are averaged; by default 4 with cross-fitting, and else 2.
                 With 1 there is no cross-fitting.
             novel_objects: Share of samples that get the shifts that the store's symmetries declare.
@@ -81,8 +81,11 @@ class WorldModel(RunModule):
             folds: With cross-fitting, the place of each episode's fingerprint in the draw of the folds.
         """
         super().__init__(layout)
+        # Few episodes need cross-fitting, and are learned best by more and smaller networks.
+        usual = zip((members, width, latent), (4, 96, 48) if folds else (2, 128, 64), strict=True)
+        members, width, latent = (size if given is None else given for given, size in usual)
         self.save_hyperparameters(logger=False)
-        sizes = lr, width, latent, unroll, image_size - 3, 1 if members is None else members
+        sizes = lr, width, latent, unroll, image_size - 3, members
         if (
             min(sizes) <= 0
             or not 0 < horizon <= MAX_HORIZON

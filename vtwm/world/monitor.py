@@ -12,20 +12,23 @@ from torch.nn import functional as F
 
 from vtwm.datamodules.samples import Signals, Window
 from vtwm.datamodules.windows import sampled_peak
+from vtwm.world.layers import consensus
 from vtwm.world.network import SCALE
 
 if TYPE_CHECKING:
     from vtwm.world.module import WorldModel
 
-MEMORY = {"came": 0.97, "foreseen": 0.97, "worst": 0.8, "surprise": 0.9, "state": 0.8, "actions": 0.7}
+MEMORY = {"came": 0.99, "foreseen": 0.99, "worst": 0.8, "surprise": 0.9, "state": 0.8, "actions": 0.7}
 """For each running mean, the share that a step keeps."""
-CREDIT = 0.15
-"""The forecast change that is taken to have come true before any has, in the signal's `unit`."""
+CREDIT = 0.01
+"""A forecast begins with this share of its own change to its credit, so a large one needs large evidence."""
+KEPT = 0.9
+"""Forecasts stay as they are while this share of their changes comes true."""
 ALARMS = ("surprise", "state", "actions")
 
 
 class Watched(NamedTuple):
-    """Forecasts by M networks: the members, where each is calibrated on its own fold, or else their mean."""
+    """Forecasts by M networks: the members, where each is calibrated on its own fold, or else their median."""
 
     predicted: Signals
     """(M, B, T, channels) each."""
@@ -38,7 +41,7 @@ class Watched(NamedTuple):
 
 class Monitor:
     def __init__(self, model: "WorldModel", members: slice | None) -> None:
-        """`members` picks those that stay apart. With None, their mean is the one forecaster."""
+        """`members` picks those that stay apart. With None, their median is the one forecaster."""
         self.model, self.members = model, members
         self.followed = 0
         """Observations so far."""
@@ -80,7 +83,7 @@ class Monitor:
 
     def _unrolled(self, latent: Tensor, history: Signals, actions: Tensor) -> Signals:
         predicted = self.model.network.unroll_members(latent, history, actions)
-        return predicted[self.members] if self.members else predicted.map(lambda x: x.mean(0, keepdim=True))
+        return predicted[self.members] if self.members else predicted.map(consensus)[None]
 
     def _novelty(self, history: Signals, actions: Tensor) -> tuple[Tensor, Tensor]:
         state, plan = self.model.unfamiliarity(history, actions)
@@ -98,7 +101,7 @@ class Monitor:
             # How much of a forecast change came true, limited so that one jolt does not decide.
             came = (true * change.sign()).clamp(-size, 3 * size)
             found = {"came": came.mean(3), "foreseen": size.mean(3), "worst": miss.amax(3)}
-            found["surprise"] = (4 * miss).log1p().mean(3)
+            found["surprise"] = (20 * miss).log1p().mean(3)
             evidence |= {(kind, name): _arrived(values) for kind, values in found.items()}
         return evidence
 
@@ -114,20 +117,18 @@ class Monitor:
             came, foreseen, worst = (
                 self.means[kind, name][:, rows, None, None] for kind in ("came", "foreseen", "worst")
             )
-            share = ((came + CREDIT) / (foreseen + CREDIT) / TRUE).clamp(0, 1)
             held = {name: history[name][:, -1:]}
+            change = (predicted[name] - held[name]).abs() / self.model.network.unit(name)
+            credit = CREDIT * (change.mean(3, keepdim=True) + 0.1)
+            share = ((came + credit) / (foreseen + credit) / KEPT).clamp(0, 1)
             if name == "force" and "peak" in predicted:
                 held["peak"] = sampled_peak(held[name], self.model.layout)
             for signal, now in held.items():
                 predicted[signal] = now + share * (predicted[signal] - now)
                 if signal + SCALE in predicted:
-                    predicted[signal + SCALE] = predicted[signal + SCALE] * (1 + GROWTH * worst)
+                    predicted[signal + SCALE] = predicted[signal + SCALE] * (2 * worst).clamp(min=1)
         alarms = self.alarms[:, rows].map(lambda values: values.expand_as(plan))
         return Watched(predicted, self.model.alarms(alarms, plan))
-
-
-TRUE = 0.85
-GROWTH = 1.0
 
 
 def _arrived(values: Tensor) -> Tensor:

@@ -14,10 +14,12 @@ from vtwm.world.layers import squash
 from vtwm.world.network import SCALE, Dynamics
 
 Terms = dict[str, Tensor]
-LEVEL = 0.99
+LEVEL = 0.9999
 """The quantile of its error that a scale learns."""
-WEIGHTS = {"force": 1.0, "peak": 0.7, "forecast": 0.4, "target": 0.1, "input": 0.05}
+WEIGHTS = {"force": 1.0, "peak": 0.7, "forecast": 0.4, "target": 0.01, "input": 0.02}
 """By a signal's name, or else by its role."""
+SCALE_WEIGHT = 0.03
+"""Small, so that the scales' rare large gradients do not get all others clipped."""
 
 
 def pinball(shortfall: Tensor, level: float) -> Tensor:
@@ -33,7 +35,9 @@ def cameras(layout: Layout) -> list[str]:
 class ForecastLoss(nn.Module):
     """Absolute errors, whose best answer is the median, and quantile losses for the scales of the bands."""
 
-    def __init__(self, layout: Layout, horizon: int, shifted: float = 0, blind: float = 0, risk: float = 0.1):
+    def __init__(
+        self, layout: Layout, horizon: int, shifted: float = 0, blind: float = 0, risk: float = 0.05
+    ):
         """`blind` is the share of samples that lose their cameras, and `risk` weighs the losses on events."""
         super().__init__()
         self.horizon, self.blind, self.risk, self.cameras = horizon, blind, risk, cameras(layout)
@@ -69,25 +73,26 @@ class ForecastLoss(nn.Module):
         for name, signal in network.numeric.items():
             if name in predicted and name in window.outcome:
                 true, value = window.outcome[name][:, 1:][:, steps], predicted[name][:, :, steps].float()
-                scale = predicted[name + SCALE][:, :, steps] if name + SCALE in predicted else None
-                errors |= self._errors(signal, value, scale, true, network.unit(name))
+                errors[name] = self._error(signal, value, true, unit := network.unit(name))
+                if name + SCALE in predicted:
+                    # In training the network knows too well what comes, so cover any move as well.
+                    now = window.outcome[name][:, :1] if signal.observed or name == "peak" else true
+                    miss, move = (
+                        x if name == "peak" else x.abs() for x in (true - value.detach(), true - now)
+                    )
+                    shortfall = miss.maximum(move) - predicted[name + SCALE][:, :, steps]
+                    errors[name + SCALE] = SCALE_WEIGHT * pinball(shortfall / unit, LEVEL)
         return {name: (error.mean(3) * recorded).mean(2) for name, error in errors.items()}
 
-    def _errors(
-        self, signal: Signal, value: Tensor, scale: Tensor | None, true: Tensor, unit: Tensor
-    ) -> Terms:
-        name, weight = signal.name, WEIGHTS.get(signal.name, WEIGHTS[signal.role])
+    def _error(self, signal: Signal, value: Tensor, true: Tensor, unit: Tensor) -> Tensor:
         if signal.threshold is not None:
             happened = (true > signal.threshold).float().expand_as(value)
-            return {name: self.risk * F.binary_cross_entropy_with_logits(value, happened, reduction="none")}
+            return self.risk * F.binary_cross_entropy_with_logits(value, happened, reduction="none")
         miss = (true - value) / unit
-        if signal.role == "input":
-            return {name: weight * squash(miss).abs()}
-        errors = {name: weight * miss.abs()}
-        if scale is not None:
-            beyond = miss.detach() if name == "peak" else miss.detach().abs()
-            errors[name + SCALE] = weight * pinball(beyond - scale / unit, LEVEL)
-        return errors
+        return (
+            WEIGHTS.get(signal.name, WEIGHTS[signal.role])
+            * (squash(miss) if signal.role == "input" else miss).abs()
+        )
 
     def after_step(self, network: Dynamics) -> None:
         """Nothing here follows the network."""
