@@ -28,7 +28,7 @@ ALARMS = ("surprise", "state", "actions")
 
 
 class Watched(NamedTuple):
-    """Forecasts by M networks: the members, where each is calibrated on its own fold, or else their median."""
+    """Forecasts by M networks: the members, each calibrated on its own fold, or else their median."""
 
     predicted: Signals
     """(M, B, T, channels) each."""
