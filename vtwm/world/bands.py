@@ -5,6 +5,7 @@ around the forecast of the member that did not see it. With one forecaster, that
 """
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from vtwm.calibration import Calibration
@@ -17,11 +18,20 @@ from vtwm.world.network import SCALE
 ONE_SIDED = ("peak",)
 
 
+def scale_of(predicted: Signals, name: str) -> Tensor:
+    """A network that gives none has a constant margin."""
+    return (
+        predicted[name + SCALE].clamp(min=1e-12)
+        if name + SCALE in predicted
+        else torch.ones_like(predicted[name])
+    )
+
+
 def scores(predicted: Signals, outcome: Signals, names: list[str]) -> Signals:
     """(M, B) each: the largest error of a window, in units of its scale. `outcome` is (B, 1 + T, ...)."""
     found = Signals()
     for name in names:
-        miss = (outcome[name][:, 1:] - predicted[name]) / predicted.get(name + SCALE, 1.0)
+        miss = (outcome[name][:, 1:] - predicted[name]) / scale_of(predicted, name)
         found[name] = (miss if name in ONE_SIDED else miss.abs()).flatten(2).amax(2)
     return found
 
@@ -44,7 +54,7 @@ class Bands:
     def around(self, name: str, predicted: Signals) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper end of a signal's band, (B, T, channels) each."""
         value = _array(predicted[name])
-        scale = _array(predicted[name + SCALE]) if name + SCALE in predicted else np.ones_like(value)
+        scale = _array(scale_of(predicted, name))
         if (largest := self._largest(name)) is None:
             return np.full_like(value[0], -np.inf), np.full_like(value[0], np.inf)
         sides, middle = [], _array(consensus(predicted[name]))
