@@ -13,6 +13,10 @@ from vtwm.world.format1 import ResidualNetwork
 from vtwm.world.network import Dynamics
 from vtwm.world.paper import PaperNetwork
 
+CROSS_FITTED_MEMBERS = 4
+SIZES = {True: (CROSS_FITTED_MEMBERS, 96, 48), False: (2, 128, 64)}
+"""Members, width and latent, with cross-fitting and without. Few episodes suit more and smaller networks."""
+
 
 def build_network(settings: Mapping[str, Any], layout: Layout, camera: bool) -> Dynamics:
     """`settings` are a `WorldModel`'s, and `layout` has the signals as windows carry them."""

@@ -15,7 +15,7 @@ from vtwm.datamodules.windows import LATENT, WindowCutter
 from vtwm.errors import InputError
 from vtwm.module import RunModule
 from vtwm.world import senses
-from vtwm.world.building import bounded_signals, build_network
+from vtwm.world.building import SIZES, bounded_signals, build_network
 from vtwm.world.calibrating import BLIND
 from vtwm.world.evaluation import Evaluation
 from vtwm.world.format1 import StateNovelty
@@ -81,8 +81,7 @@ class WorldModel(RunModule):
             folds: With cross-fitting, the place of each episode's fingerprint in the draw of the folds.
         """
         super().__init__(layout)
-        # Few episodes need cross-fitting, and are learned best by more and smaller networks.
-        usual = zip((members, width, latent), (4, 96, 48) if folds else (2, 128, 64), strict=True)
+        usual = zip((members, width, latent), SIZES[bool(folds)], strict=True)
         members, width, latent = (size if given is None else given for given, size in usual)
         self.save_hyperparameters(logger=False)
         sizes = lr, width, latent, unroll, image_size - 3, members
