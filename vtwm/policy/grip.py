@@ -75,7 +75,7 @@ class Grasp(NamedTuple):
 
 
 def remember(state: Tensor, force: Tensor, proprio: Tensor) -> Tensor:
-    """The `Grasp` (B, state_size) after a reading of `force` (B, 6) and `proprio` (B, 9)."""
+    """The `Grasp`, as (B, fields), after a reading of `force` (B, 6) and `proprio` (B, 9)."""
     old = Grasp.of(state)
     left, left_load, _, right, right_load, _ = force.unbind(1)
     normal, load, hardest = (left + right) / 2, (left_load + right_load) / 2, left.maximum(right)

@@ -49,14 +49,14 @@ class Watch(NamedTuple):
     force: Tensor
     """The latest reading, as it came."""
     fine: Tensor
-    """1 once a pad has shown a change so small that it cannot be one to repeat itself."""
+    """1 once touch has changed by a few mN: a sensor that fine never repeats itself while driven."""
     height: Tensor
     fingers: Tensor
     """m from the middle."""
     widest: Tensor
     target: Tensor
     """m from the middle, where the commands so far have sent each finger."""
-    pushed: Tensor
+    unchanged: Tensor
     """How far each pad, and the hand, have been driven since their readings changed. 1 is too far."""
     numb: Tensor
     """Steps for which each finger has pressed and not felt it."""
@@ -102,7 +102,7 @@ class Guarded(nn.Module):
         # The mean over ten calls, so that neither jitter nor one long gap counts.
         pace = torch.where(period > 0, pace.lerp((period / PERIOD - 1).clamp(max=1), 0.1), pace)
         off_rate = (pace < -0.22) | (pace > 0.4)
-        faults = [stale, invalid, off_rate, _any(watch.pushed > 1), _any(watch.numb > 3), watch.empty > 20]
+        faults = [stale, invalid, off_rate, _any(watch.unchanged > 1), _any(watch.numb > 3), watch.empty > 20]
         status = torch.zeros_like(stale, dtype=torch.long)
         for code in (6, 5, 4, 3, 1, 2):  # later ones are the more basic causes
             status = torch.where(faults[code - 1], code, status)
@@ -148,10 +148,9 @@ def _watched(
     target = torch.where(_all(following & ~touching), fingers - lag, target).clamp(min=0)
 
     pressing = STIFFNESS * (fingers - target)
-    # A weak motor gives less than its servo asks for, but not under a third of 6 N.
-    numb = (
-        begun & ~following & (pressing > (budget / 2).clamp(max=2)) & (normals < 0.3 * pressing.clamp(max=6))
-    )
+    blocked = ~following & (pressing > (budget / 2).clamp(max=2))
+    # A weak motor gives less than its servo asks for, so expect no more than 6 N of it.
+    numb = begun & blocked & (normals < 0.3 * pressing.clamp(max=6))
     change = (force - old.force).abs()
     same = [(change[:, task.NORMALS] == 0) & touching, (height == old.height) & (touched > 0)]
     return watch._replace(
@@ -163,7 +162,7 @@ def _watched(
         fingers=fingers,
         widest=widest,
         target=target,
-        pushed=torch.cat(same, dim=1) * old.pushed,
+        unchanged=torch.cat(same, dim=1) * old.unchanged,
         numb=numb * (old.numb + 1),
         empty=_all(((fingers < SHUT) | (touched > 0)) & ~touching) * (old.empty + 1),
     )
@@ -184,6 +183,7 @@ def _limited(command: Tensor, watch: Watch, last: Tensor, budget: Tensor) -> Ten
     vertical, rate = command.split(1, dim=1)
     pressing, step = STIFFNESS * (watch.fingers - watch.target), STIFFNESS * task.FINGER_STEP
     pressing = pressing.amax(1, keepdim=True)
+    # A numb finger may only be late, so wait for it.
     limited = rate.minimum(_all(watch.numb == 0) * (SQUEEZE * budget - pressing).clamp(min=0) / step)
     # Fingers that never moved may be ignoring the commands, or be blocked: back off, and try again.
     backing = (pressing > 3 + 0.5 * budget) | ((_closing(last) < 0) & (pressing > 0.1))
@@ -197,10 +197,10 @@ def _commanded(watch: Watch, action: Tensor, ok: Tensor) -> Watch:
     # A held load needs a small vertical command that moves nothing.
     lifting = (action[:, [task.COMMAND[0]]].abs() - 0.15).clamp(min=0) * task.ARM_STEP
     driven = torch.cat([(target - watch.target).abs(), lifting], dim=1)
+    # 2 mm must change a coarse reading, and 0.01 mm a fine one. A slow sensor may repeat itself three times.
     driven = torch.where(watch.fine > 0, 200 * (driven + lifting), driven)
-    # 2 mm must change even a coarse reading, but a slow sensor may repeat itself three times.
-    pushed = watch.pushed + (driven / 0.002).clamp(max=0.3)
-    return watch._replace(steps=watch.steps + (ok & (watch.steps > 0)), target=target, pushed=pushed)
+    unchanged = watch.unchanged + (driven / 0.002).clamp(max=0.3)
+    return watch._replace(steps=watch.steps + (ok & (watch.steps > 0)), target=target, unchanged=unchanged)
 
 
 def _closing(action: Tensor) -> Tensor:
