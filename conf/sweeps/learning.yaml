@@ -10,15 +10,15 @@ run_cap: 12
 parameters:
   model.lr:
     distribution: log_uniform_values
-    min: 0.0005
-    max: 0.008
+    min: 0.001
+    max: 0.012
   model.weight_decay:
     distribution: log_uniform_values
     min: 0.03
     max: 1.0
   model.width:
-    values: [128, 192, 256]
+    values: [96, 128, 192]
   data.batch_size:
-    values: [128, 256]
+    values: [256, 512]
   seed_everything:
     values: [0, 1, 2]

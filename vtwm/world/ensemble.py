@@ -58,6 +58,10 @@ class Ensemble(Dynamics):
         felt = signal.name == "peak" and self.layout.signals["force"].observed
         return heads.PeakHead(signal) if felt else heads.TargetHead(signal)
 
+    def hidden_layers(self) -> list[nn.Parameter]:
+        layers = [self.first, *self.blocks.modules(), self.summary, self.dynamics.recurrent, self.hidden]
+        return [layer.weight for layer in layers if isinstance(layer, Linear)]
+
     def encode(self, history: Signals) -> Tensor:
         """An absent camera adds nothing, and one with fewer rows than the rest serves the first of them.
 

@@ -21,6 +21,7 @@ from vtwm.world.evaluation import Evaluation
 from vtwm.world.format1 import StateNovelty
 from vtwm.world.images import ImageLatent
 from vtwm.world.measuring import measure
+from vtwm.world.muon import Muon
 from vtwm.world.network import BySignal
 from vtwm.world.novelty import Novelty
 from vtwm.world.objectives import ForecastLoss, cameras
@@ -41,7 +42,7 @@ class WorldModel(RunModule):
         layout: dict[str, Any],
         network: str | dict[str, Any] = "residual",
         inputs: Literal["both", "touch", "vision", "shuffled-touch", "shuffled-actions"] = "both",
-        lr: float = 3.5e-3,
+        lr: float = 5e-3,
         weight_decay: float = 0.2,
         anneal: bool = True,
         horizon: int = HORIZON,
@@ -64,7 +65,7 @@ class WorldModel(RunModule):
                 or your own subclass of `Dynamics`, as `class_path` and `init_args`.
             inputs: Which senses the model has; `both` uses the cameras where there are any. The shuffled
                 variants train and test on another episode's touch or actions.
-            lr: AdamW's learning rate.
+            lr: AdamW's learning rate. The default network's hidden layers take Muon, at four times this.
             weight_decay: AdamW's weight decay.
             anneal: Warm the learning rate up, then lower it linearly to zero.
             horizon: The steps ahead that are scored and bounded.
@@ -219,8 +220,14 @@ class WorldModel(RunModule):
 
     def configure_optimizers(self) -> Any:
         settings = self.hparams
-        optimizer = torch.optim.AdamW(
-            self.network.parameters(),
+        hidden = self.network.hidden_layers()
+        groups: list[dict[str, Any]] = [
+            {"params": [x for x in self.network.parameters() if x not in set(hidden)]}
+        ]
+        if hidden:
+            groups.append({"params": hidden, "orthogonal": True, "lr": 4 * settings["lr"]})
+        optimizer = (Muon if hidden else torch.optim.AdamW)(
+            groups,
             settings["lr"],
             betas=(0.9, 0.98 if settings["anneal"] else 0.999),
             weight_decay=settings["weight_decay"],

@@ -66,6 +66,10 @@ class Dynamics(nn.Module):
         """The signals that a prediction has. By default, all whose role is forecast or target."""
         return [signal for signal in self.numeric.values() if signal.role in ("forecast", "target")]
 
+    def hidden_layers(self) -> list[nn.Parameter]:
+        """Weights (members, inputs, outputs) to train with Muon, in place of AdamW."""
+        return []
+
     def encode(self, history: Signals) -> Tensor:
         """(B, latent_size), from a `Window.history`."""
         raise NotImplementedError
