@@ -64,7 +64,7 @@ class Watch(NamedTuple):
     """Steps for which the fingers have been shut on nothing, or have lost the object."""
 
 
-WIDTHS = Watch(1, 1, 1, 6, 1, 6, 1, 1, 2, 1, 2, 3, 2, 1)  # type: ignore[arg-type]
+WIDTHS = (1, 1, 1, 6, 1, 6, 1, 1, 2, 1, 2, 3, 2, 1)
 
 
 class Guarded(nn.Module):
