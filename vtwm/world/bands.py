@@ -46,7 +46,7 @@ class Bands:
         known = {name: calibration.scores.get(name + view, calibration.scores.get(name)) for name in alarms}
         self.alarms = {name: np.array(values) for name, values in known.items() if values}
         # Alarms join on a common scale, on which a usual episode's largest is 0 and an unusual one's 1.
-        self.usual = {name: np.quantile(values, [0.5, 0.9]) for name, values in self.alarms.items()}
+        self.usual = {name: np.quantile(values, [0.5, 0.95]) for name, values in self.alarms.items()}
         self.level = calibration.alpha * min((calibration.shares[name] for name in self.alarms), default=1)
         joined = self._joined(self.alarms) if self.alarms else np.zeros(len(self.folds))
         self.joined = [np.sort(joined[self.folds == fold]) for fold in range(self.members)]

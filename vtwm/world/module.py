@@ -134,8 +134,7 @@ class WorldModel(RunModule):
         self.watched = [s.name for s in outputs if s.role == "forecast" and not self.format1]
         """The signals whose errors a robot can see for itself."""
         self.headline = "peak" if "peak" in self.bounded else (self.watched or self.bounded)[0]
-        acting = "action" in self.layout.signals
-        self.alarm_names = ["surprise"] * bool(self.watched) + ["state"] + ["actions", "plan"] * acting
+        self.alarm_names = ["surprise"] * bool(self.watched) + ["state", "plan"]
         if self.format1:
             self.alarm_names = ["novelty"]
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from vtwm.datamodules.samples import Signals, Window
 from vtwm.datamodules.windows import sampled_peak
@@ -18,13 +17,14 @@ from vtwm.world.network import SCALE
 if TYPE_CHECKING:
     from vtwm.world.module import WorldModel
 
-MEMORY = {"came": 0.99, "foreseen": 0.99, "worst": 0.8, "surprise": 0.9, "state": 0.8, "actions": 0.7}
+MEMORY = {"came": 0.99, "foreseen": 0.99, "worst": 0.8, "surprise": 0.9, "state": 0.6}
 """For each running mean, the share that a step keeps."""
 CREDIT = 0.01
 """A forecast begins with this share of its own change to its credit, so a large one needs large evidence."""
 KEPT = 0.9
 """Forecasts stay as they are while this share of their changes comes true."""
-ALARMS = ("surprise", "state", "actions")
+ALARMS = ("surprise", "state")
+"""Those that last. The third is a plan's own."""
 
 
 class Watched(NamedTuple):
@@ -62,8 +62,6 @@ class Monitor:
         predicted = self._unrolled(latent, sensed.history, sensed.actions)
         state, plan = self._novelty(window.history, window.actions)
         evidence = self._evidence(window, predicted) | {("state", ""): state}
-        if "actions" in self.model.alarm_names:  # a plan leaves a lasting mark once it has been carried out
-            evidence["actions", ""] = F.pad(plan, (self.model.novelty.steps, 0))[:, : plan.shape[1]]
         self.means = {key: self._running(key, values[:, new]) for key, values in evidence.items()}
         for alarm in ALARMS:
             if means := [values for (kind, _), values in self.means.items() if kind == alarm]:
