@@ -5,6 +5,8 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from functools import cached_property
+from typing import IO
 
 import numpy as np
 import torch
@@ -15,10 +17,17 @@ class Scratch:
     """Named tensors in a nameless temporary file, which ends with the process however that ends."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
         self._lock = threading.Lock()
         self._places: dict[Hashable, tuple[int, list[str]]] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Scratch, ()  # a copy begins empty
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
 
     def get(self, key: Hashable, make: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
         with self._lock:
@@ -35,5 +44,6 @@ class Scratch:
 
     def clear(self) -> None:
         with self._lock:
+            if self._places:
+                self._file.truncate(0)
             self._places.clear()
-            self._file.truncate(0)

@@ -1,12 +1,17 @@
 """Runs of every released format open, and predict what they did when they were saved."""
 
 import json
+import tarfile
 
 import numpy as np
 import pytest
 
 import vtwm as package
 from helpers import ROOT, refusal, vtwm
+from lifting import fit_policy
+from made_up import fit_command
+from made_up import forecast as forecast_split
+from toy_grasps import read
 from vtwm.runs.folder import VERSION
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -43,6 +48,49 @@ def test_a_saved_run_predicts_as_it_did_and_makes_a_report(version, kind, tmp_pa
     assert np.isfinite(expected).all() and np.ptp(expected) > 0
     np.testing.assert_allclose(USES[kind](folder / kind), expected, rtol=1e-3, atol=1e-4)
     vtwm("report", folder / kind, "--out", tmp_path / "page.html")
+
+
+def test_a_format_1_run_keeps_its_drawn_split_its_stride_and_its_figures(
+    tmp_path, capsys, monkeypatch, undrawn
+):
+    """0.2.0 fitted it on 40 episodes with no splits, at `eval_stride` 10, and forecast their `test`."""
+    with tarfile.open(FIXTURES / "drawn-v1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    found, metrics = forecast_split("run", "data", "found.npz"), read(tmp_path / "run")
+    with np.load("expected.npz") as expected:
+        calibrated = expected["start"] % 10 == 0
+        np.testing.assert_array_equal(found.pop("episode"), expected["episode"][calibrated])
+        for name in set(expected) - {"episode"}:
+            np.testing.assert_allclose(found[name], expected[name][calibrated], atol=1e-4, err_msg=name)
+    capsys.readouterr()
+    for command, metric in (("validate", "valid/force_mae"), ("test", "test/peak_margin")):
+        vtwm("wm", command, "--run_dir=run")
+        assert f"{metrics[metric]:.3f}" in capsys.readouterr().out
+    assert "train no further" in refusal(
+        capsys, *fit_command("data", "new", "--ckpt_path=run/checkpoints/best.ckpt")
+    )
+
+
+def test_every_command_builds_on_format_1_runs(lift_store, tmp_path, undrawn):
+    world, policy = (FIXTURES / "run-v1" / kind for kind in ("wm", "policy"))
+    vtwm("effects", world, "--episodes=1")
+    vtwm("recalibrate", world, lift_store, "--out", tmp_path / "again")
+    assert package.load(tmp_path / "again").calibration.episodes == 14
+    old, new = (
+        forecast_split(run, lift_store, tmp_path / "f.npz", split="all")
+        for run in (world, tmp_path / "again")
+    )
+    np.testing.assert_array_equal(old["force"], new["force"])
+    short = [
+        "--data.root",
+        lift_store,
+        "--data.updates=1",
+        "--trainer.max_epochs=1",
+        "--rehearsal.episodes=0",
+    ]
+    for option, source in (("world_model", world), ("adapt", policy)):
+        assert np.isfinite(commands(fit_policy(tmp_path / option, f"--{option}", source, *short))).all()
 
 
 def test_a_run_of_a_later_format_asks_for_an_upgrade(tmp_path, capsys):

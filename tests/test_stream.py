@@ -1,5 +1,7 @@
 """`stream()`, many plans at once and `Dynamics.rollout` all give the forecasts of the plain call."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -85,6 +87,11 @@ def test_many_plans_equal_single_ones_and_leave_the_stream_as_it_was(forecaster)
     assert np.ptp(together.torque, axis=0).min() > 0
     for k, plan in enumerate(PLANS):
         assert_close(stream.forecast(plan), {name: values[k] for name, values in vars(together).items()})
+
+
+def test_a_forecaster_can_go_to_another_process(forecaster):
+    episode, copy = made_up.episode("e", 99, made_up.SIGNALS), pickle.loads(pickle.dumps(forecaster))
+    np.testing.assert_equal(*(vars(each.after(episode, 4, PLANS)) for each in (forecaster, copy)))
 
 
 def test_a_rollout_gives_each_history_each_of_its_plans(forecaster, named_store):

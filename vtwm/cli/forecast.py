@@ -13,6 +13,7 @@ from vtwm.errors import InputError
 from vtwm.files import atomic
 from vtwm.folders import require_unused
 from vtwm.runs import Run
+from vtwm.world.forecast import array_name
 from vtwm.world.summary import summarise
 
 
@@ -45,7 +46,7 @@ def main(argv: list[str]) -> None:
     unseen = [name for name in names if store.entries[name].fingerprint not in learned]
     if len(unseen) < len(names) and role_of(args.split) not in (None, "train", "valid"):
         if not unseen:
-            raise InputError(f"{run.root} has learned from every episode of split {args.split}")
+            raise InputError(f"{run.root} was trained or calibrated on every episode of {args.split}")
         print(
             f"Left out {len(names) - len(unseen)} episodes of {args.split} that {run.root} has learned from."
         )
@@ -63,9 +64,9 @@ def main(argv: list[str]) -> None:
         episodes, metrics = len(scored), forecaster.scored(store, unseen, args.stride)[1]
     metrics = {f"{args.split}/{name}": value for name, value in metrics.items()}
     print(summarise(metrics, {args.split: episodes}, model, calibration, store.root.name))
-    if not calibration.shortfall() and any(
-        np.isinf(x).any() for name, x in arrays.items() if name.endswith("_upper")
-    ):
+    unbounded = [name for name in map(array_name, model.bounded) if np.isinf(arrays[f"{name}_upper"]).any()]
+    if unbounded and not calibration.shortfall():
         print(
-            "Some bounds are infinite: the calibration has no scores for that signal, or with these cameras."
+            f"The bounds on {', '.join(unbounded)} are infinite: the calibration has no scores for them, or "
+            "none with these cameras. `vtwm recalibrate` makes new ones."
         )

@@ -6,6 +6,7 @@ from typing import ClassVar
 from vtwm.callbacks.bands import BandCalibration
 from vtwm.cli.training import TrainingCLI
 from vtwm.datamodules.windows import WindowDataModule
+from vtwm.errors import InputError
 from vtwm.runs.checkpoints import read_checkpoint
 from vtwm.world.building import CROSS_FITTED_MEMBERS
 from vtwm.world.module import WorldModel
@@ -25,6 +26,8 @@ class WorldModelCLI(TrainingCLI):
         """Training from a checkpoint keeps its folds. With none, its members have all seen its episodes."""
         data, settings, start = self.datamodule, dict(self.settings["model"]), self.config.ckpt_path
         earlier = read_checkpoint(start).get("hyper_parameters", {}) if start else {}
+        if "shapes" in earlier.get("layout", {}):
+            raise InputError(f"{start} is of run format 1, whose networks load but train no further")
         known = earlier.get("folds") or {}
         if settings["network"] == "residual" and settings["members"] != 1 and (known or not start):
             data.cross_fit(known)

@@ -89,6 +89,8 @@ class Run:
         settings = read_yaml(self.config)
         if self.version == 1 and isinstance(data := settings.get("data"), dict):
             data["split"] = data.get("split") or {"valid": 0.1, "calibration": 0.15}  # its defaults
+            if "eval_stride" in data and isinstance(settings.get("calibration"), dict):
+                settings["calibration"]["stride"] = data["eval_stride"]  # it calibrated the starts it tested
         return settings
 
     def load(self, network: str | None = None) -> Any:

@@ -139,7 +139,5 @@ class Forecaster:
 def load(run: Run, network: str | None = None) -> Forecaster:
     """`network` is the `class_path` of a user's own, which is imported only if it is named here again."""
     model = load_module(WorldModel, run.best, network)
-    stride = STRIDE
-    if run.version == 1 and run.config.is_file():  # which calibrated the starts that it tested
-        stride = run.settings()["data"]["eval_stride"]
+    stride = run.settings()["calibration"]["stride"] if run.version == 1 and run.config.is_file() else STRIDE
     return Forecaster(model, Calibration.load(run.calibration, digest(model), stride))

@@ -16,6 +16,7 @@ def measure(model: "WorldModel", data: Any, folds: list[int]) -> None:
     """`folds` has the member that leaves out each training episode, or −1."""
     store, names = data.store, data.splits["train"]
     if model.latents:
+        model.scratch.clear()
         _fit_latents(model, store, names[:: len(names) // EPISODES + 1])
     # A latent needs its frames decoded, and then they may as well be shrunk for later.
     cutter = model.cutter(model.network.window if model.latents else replace(model.network.window, frames=0))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from scipy.stats import binom
 
 from vtwm.calibration import Calibration
+from vtwm.episodes.signals import Signal
 from vtwm.results import Cell, Results, Table
 
 if TYPE_CHECKING:
@@ -36,9 +37,11 @@ def summarise(
     """`episodes` counts those of each split."""
     results, horizon = Results(dict(metrics)), model.horizon
     signals = [model.network.layout.signals[name] for name in model.bounded]
-    listed = [(split, s) for split in episodes for s in signals if f"{split}/{s.name}_mae" in metrics]
+    scored = [(split, s) for split in episodes for s in signals if f"{split}/{s.name}_mae" in metrics]
 
-    def table(title: str, columns: dict[str, str], **more: list[Cell]) -> Table:
+    def table(
+        title: str, listed: list[tuple[str, Signal]], columns: dict[str, str], **more: list[Cell]
+    ) -> Table:
         cells = {
             column: [metrics.get(f"{split}/{signal.name}_{key}") for split, signal in listed]
             for column, key in columns.items()
@@ -51,14 +54,14 @@ def summarise(
         return Table(title, ["split", "signal", "unit", *more, *given], [list(row) for row in rows])
 
     results.tables["errors"] = table(
-        f"Forecast errors on {source}: mean absolute, 1 to {horizon} steps ahead", ERRORS
+        f"Forecast errors on {source}: mean absolute, 1 to {horizon} steps ahead", scored, ERRORS
     )
+    bounded = [(split, signal) for split, signal in scored if signal.name in calibration.shares]
     results.tables["bounds"] = table(
         f"Bounds from {calibration.episodes} episodes, with their mean distance from the forecast",
+        bounded,
         BOUNDS,
-        nominal=[
-            1 - calibration.miss_rate(s.name) if s.name in calibration.shares else None for _, s in listed
-        ],
+        nominal=[1 - calibration.miss_rate(signal.name) for _, signal in bounded],
     )
     results.notes.append(promise(calibration, horizon))
     for split, count in episodes.items():
