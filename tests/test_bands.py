@@ -24,6 +24,7 @@ from vtwm.runs.checkpoints import digest
 from vtwm.world.bands import Bands
 from vtwm.world.calibrating import calibrate
 from vtwm.world.forecaster import Forecaster
+from vtwm.world.layers import consensus
 from vtwm.world.module import WorldModel
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -46,11 +47,12 @@ def test_a_band_is_the_cv_plus_interval_widened_to_hold_the_forecast(n, members,
     calibration = Calibration(percent / 100, {"x": 1.0}, {"x": scores.tolist()}, "", folds.tolist())
     predicted = Signals(x=torch.tensor(value), x_scale=torch.tensor(scale))
     lower, upper = Bands(calibration, members, "", []).around("x", predicted)
+    middle = consensus(predicted["x"]).numpy()
     rank = math.ceil((n + 1) * (100 - percent) / 100)
     for sign, found in ((-1, lower), (1, upper)):
         ends = [sign * value[fold] + score * scale[fold] for fold, score in zip(folds, scores, strict=True)]
         end = np.sort([*ends, np.full_like(ends[0], np.inf)], axis=0)[rank - 1]
-        np.testing.assert_allclose(sign * found, np.maximum(end, sign * value.mean(0)), rtol=1e-5, atol=1e-5)
+        np.testing.assert_allclose(sign * found, np.maximum(end, sign * middle), rtol=1e-5, atol=1e-5)
 
 
 @pytest.fixture(scope="module")
@@ -187,24 +189,10 @@ def test_testing_again_repeats_the_run_and_keeps_the_folds_in_a_grown_store(
     assert owners.items() <= members_by_name(fit(grown, tmp_path / "further", *start)).items()
 
 
-def test_training_further_does_not_cross_fit_members_that_have_seen_every_episode(plain_store, tmp_path):
+def test_training_further_does_not_cross_fit_members_that_have_seen_every_episode(tmp_path):
     some = episodes(12, PLAIN) + episodes(22, PLAIN, first=50)
-    first = write(
-        tmp_path / "a",
-        some,
-        train=slice(10),
-        valid=slice(10, 12),
-        calibration=slice(12, 32),
-        test=slice(32, 34),
-    )
-    second = write(
-        tmp_path / "b",
-        some,
-        train=slice(10),
-        valid=slice(10, 12),
-        calibration=slice(12, 22),
-        test=slice(32, 34),
-    )
+    masks = {"train": slice(10), "valid": slice(10, 12), "test": slice(32, 34)}
+    first, second = (write(tmp_path / str(n), some, calibration=slice(12, 12 + n), **masks) for n in (20, 10))
     start = fit(first, tmp_path / "first", "--model.members=4") / "checkpoints" / "last.ckpt"
     run = fit(
         second, tmp_path / "second", "--model.members=4", "--ckpt_path", start, "--trainer.max_epochs=2"

@@ -246,10 +246,7 @@ class WorldModel(RunModule):
         self.validation = Validation(self)
 
     def validation_step(self, window: Window) -> None:
-        by_none = window.recorded.new_zeros(self.network.members, len(window.start))
-        self.validation.update(
-            window, self._left_out(window) if self.data.valid_split == "train" else by_none
-        )
+        self.validation.update(window, self._left_out(window) if self.data.valid_split == "train" else None)
 
     def on_validation_epoch_end(self) -> None:
         shown = (f"{self.bounded[0]}_ratio", f"{self.headline}_ratio")

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-import torch
 from torch import Tensor
 from torchmetrics import MeanMetric
 
 from vtwm.datamodules.samples import Signals, Window
 from vtwm.world import metrics
+from vtwm.world.layers import consensus
 
 if TYPE_CHECKING:
     from vtwm.world.module import WorldModel
@@ -19,16 +19,18 @@ class Validation:
         self.loss = MeanMetric(nan_strategy="disable").to(model.device)
         self.errors: metrics.HorizonMAE | None = None
 
-    def update(self, window: Window, left_out: Tensor) -> None:
-        """`left_out` is (members, B). An episode that some members trained on is forecast by the other."""
+    def update(self, window: Window, left_out: Tensor | None) -> None:
+        """Of training episodes, `left_out` (members, B) marks the one member that may forecast each."""
         model, network, layout = self.model, self.model.network, self.model.layout
         sensed = model.sensed(window)
-        weight = torch.where(left_out.any(0), left_out, 1 / len(left_out))
+        weight = window.weight.new_ones(1, 1) / network.members if left_out is None else left_out
         self.loss.update((sum(model.objective(network, sensed).values()) * weight).sum(0))
         predicted = network.unroll_members(network.encode(sensed.history), sensed.history, sensed.actions)
         names = [name for name in model.bounded if name in window.outcome]
-        mean = Signals({name: (predicted[name] * weight[..., None, None]).sum(0) for name in names})
-        errors = metrics.errors(mean, window, layout)
+        forecast = Signals({name: predicted[name] for name in names}).map(
+            lambda x: (x * weight[..., None, None]).sum(0) if left_out is not None else consensus(x)
+        )
+        errors = metrics.errors(forecast, window, layout)
         errors |= metrics.errors(metrics.held(window, layout, names), window, layout, "_persistence")
         if self.errors is None:
             self.errors = metrics.HorizonMAE(list(errors), model.horizon).to(model.device)
