@@ -65,14 +65,17 @@ def resolve_splits(store: Store, config: SplitConfig) -> Splits:
     return {split: splits[split] for role in ROLES for split in splits if split.startswith(role)}
 
 
-def cross_fitted(store: Store, splits: Splits, config: SplitConfig) -> tuple[Splits, dict[str, int]]:
+def cross_fitted(
+    store: Store, splits: Splits, config: SplitConfig, always: bool = False
+) -> tuple[Splits, dict[str, int]]:
     """`splits` with the shares that nobody asked for back in train, and each episode's place in a draw.
 
-    Dealing the places out gives the folds. There are none where calibration has enough episodes of its own.
+    Dealing the places out gives the folds. Unless `always`, there are none where calibration has enough
+    episodes of its own.
     """
     stored = _stored(store)
     enough = STORED_CALIBRATION if "calibration" in stored else DRAWN_CALIBRATION
-    if config.calibration is not None or len(splits["calibration"]) >= enough:
+    if not always and (config.calibration is not None or len(splits["calibration"]) >= enough):
         return splits, {}
     unasked = [role for role in SHARES if role not in stored and getattr(config, role) is None]
     training = {name for role in ("train", *unasked) for name in splits[role]}

@@ -192,9 +192,10 @@ class WindowDataModule(EpisodeDataModule):
     def cross_fit(self, known: Mapping[str, int]) -> None:
         """Let the training episodes calibrate too, unless enough others are set aside for that.
 
-        Fingerprints that are `known` from earlier training keep their numbers, and their groups join them.
+        A model that has cross-fitted always does: its `known` fingerprints keep their numbers, and their
+        groups join them.
         """
-        self.splits, drawn = cross_fitted(self.store, self.splits, self.split_config)
+        self.splits, drawn = cross_fitted(self.store, self.splits, self.split_config, always=bool(known))
         codes = {name: self.store.entries[name].fingerprint for name in drawn}
         kept = {drawn[name]: known[code] for name, code in codes.items() if code in known}
         self.folds = {name: known.get(codes[name], kept.get(place, place)) for name, place in drawn.items()}

@@ -201,6 +201,17 @@ def test_training_further_does_not_cross_fit_members_that_have_seen_every_episod
     assert calibration.folds is None and calibration.episodes == 10
 
 
+def test_a_cross_fitted_model_keeps_its_folds_where_enough_episodes_are_set_aside(plain_run, tmp_path):
+    masks = {"train": slice(25), "valid": slice(25, 27), "calibration": slice(27, 47), "test": slice(47, 49)}
+    data, start = (
+        write(tmp_path / "data", episodes(49, PLAIN), **masks),
+        plain_run / "checkpoints" / "last.ckpt",
+    )
+    run = fit(data, tmp_path / "run", "--ckpt_path", start, "--trainer.max_epochs=2")
+    assert members_by_name(plain_run).items() <= members_by_name(run).items()
+    assert len(load(run).calibration.folds) == 25 + 20
+
+
 def test_an_interrupted_cross_fit_continues_to_the_same_model(plain_store, tmp_path, capsys, monkeypatch):
     whole, step = fit(plain_store, tmp_path / "whole", "--trainer.max_epochs=2"), WorldModel.training_step
     command = fit_command(plain_store, tmp_path / "run", "--trainer.max_epochs=2")

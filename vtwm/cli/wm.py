@@ -8,7 +8,6 @@ from vtwm.cli.training import TrainingCLI
 from vtwm.datamodules.windows import WindowDataModule
 from vtwm.errors import InputError
 from vtwm.runs.checkpoints import read_checkpoint
-from vtwm.world.building import CROSS_FITTED_MEMBERS
 from vtwm.world.module import WorldModel
 
 
@@ -24,7 +23,7 @@ class WorldModelCLI(TrainingCLI):
 
     def new_model(self) -> WorldModel:
         """Training from a checkpoint keeps its folds. With none, its members have all seen its episodes."""
-        data, settings, start = self.datamodule, dict(self.settings["model"]), self.config.ckpt_path
+        data, settings, start = self.datamodule, self.settings["model"], self.config.ckpt_path
         earlier = read_checkpoint(start).get("hyper_parameters", {}) if start else {}
         if "shapes" in earlier.get("layout", {}):
             raise InputError(f"{start} is of run format 1, whose networks load but train no further")
@@ -32,8 +31,6 @@ class WorldModelCLI(TrainingCLI):
         if settings["network"] == "residual" and settings["members"] != 1 and (known or not start):
             data.cross_fit(known)
         folds = {data.store.entries[name].fingerprint: place for name, place in data.folds.items()}
-        if known:
-            settings["members"] = settings["members"] or earlier.get("members") or CROSS_FITTED_MEMBERS
         return WorldModel(data.layout.to_json(), **settings, folds=folds and known | folds)
 
     def saved_model(self) -> WorldModel:

@@ -13,8 +13,7 @@ from vtwm.world.format1 import ResidualNetwork
 from vtwm.world.network import Dynamics
 from vtwm.world.paper import PaperNetwork
 
-CROSS_FITTED_MEMBERS = 4
-SIZES = {True: (CROSS_FITTED_MEMBERS, 96, 48), False: (2, 128, 64)}
+SIZES = {True: (4, 96, 48), False: (2, 128, 64)}
 """Members, width and latent, with cross-fitting and without. Few episodes suit more and smaller networks."""
 
 
