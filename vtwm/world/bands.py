@@ -87,7 +87,7 @@ class Bands:
 
     def _joined(self, alarms: dict[str, np.ndarray]) -> np.ndarray:
         standard = [
-            (alarms[name].astype(float) - usual) / max(high - usual, 0.05 * abs(high), 1e-6)
+            (alarms[name].astype(float) - usual) / max(high - usual, 0.3 * abs(high), 1e-6)
             for name, (usual, high) in self.usual.items()
         ]
         return np.max(standard, axis=0)

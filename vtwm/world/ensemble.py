@@ -100,8 +100,7 @@ class Ensemble(Dynamics):
         for (name, head), own in zip(self.heads.named(), outputs.split(self.sizes, dim=-1), strict=True):
             past = history.get(name)
             if isinstance(head, heads.PeakHead):
-                now = history.force[:, -1:].expand(self.members, len(actions), -1, -1)
-                past = sampled_peak(torch.cat([now, predicted.force], dim=2), self.layout)
+                past = heads.higher_sample(history.force[:, -1:], predicted.force, self.layout)
             with torch.autocast(own.device.type, enabled=False):
                 predicted[name] = head(own, past, self.statistics[name])
         sizes = self.scales(latent[..., -scales.WIDTH :], plan).expand(-1, len(actions), -1, -1)

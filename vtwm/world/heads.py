@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from vtwm.datamodules.windows import sampled_peak
+from vtwm.episodes.schema import Layout
 from vtwm.episodes.signals import Signal
 from vtwm.scaling import SignalStatistics
 from vtwm.world.encoders import LAGS, Differences
@@ -71,6 +73,12 @@ class TargetHead(nn.Module):
         return outputs if self.event else statistics.mean + statistics.std * outputs
 
 
+def higher_sample(now: Tensor, force: Tensor, layout: Layout) -> Tensor:
+    """(M, B, T, fingers) N: the larger sampled peak at each step's two ends, from `now` (B, 1, C) on."""
+    samples = sampled_peak(torch.cat([now.expand_as(force[:, :, :1]), force], dim=2), layout)
+    return samples[:, :, 1:].maximum(samples[:, :, :-1])
+
+
 class PeakHead(nn.Module):
     """How far the force overshoots between two of its forecast samples."""
 
@@ -79,6 +87,5 @@ class PeakHead(nn.Module):
         self.size = signal.width
 
     def forward(self, outputs: Tensor, sampled: Tensor, statistics: SignalStatistics) -> Tensor:
-        """`sampled` is (M, B, 1 + T, fingers) N, from the present on."""
-        higher = sampled[:, :, 1:].maximum(sampled[:, :, :-1]).detach()
-        return higher + 0.5 * statistics.unit * stretch(outputs)
+        """`sampled` is `higher_sample` of the forecast force."""
+        return sampled.detach() + 0.5 * statistics.unit * stretch(outputs)

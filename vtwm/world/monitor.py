@@ -11,6 +11,7 @@ from torch import Tensor
 
 from vtwm.datamodules.samples import Signals, Window
 from vtwm.datamodules.windows import sampled_peak
+from vtwm.world.heads import higher_sample
 from vtwm.world.layers import consensus
 from vtwm.world.network import SCALE
 
@@ -19,8 +20,9 @@ if TYPE_CHECKING:
 
 MEMORY = {"came": 0.99, "foreseen": 0.99, "worst": 0.8, "surprise": 0.9, "state": 0.6}
 """For each running mean, the share that a step keeps."""
-CREDIT = 0.01
-"""A forecast begins with this share of its own change to its credit, so a large one needs large evidence."""
+CREDIT = {True: 0.03, False: 0.005}
+"""A forecast has this share of its own change to its credit, so that a large one needs large evidence to
+shrink. It has more where actions say what the robot does, and less where the past must hint at that."""
 KEPT = 0.9
 """Forecasts stay as they are while this share of their changes comes true."""
 ALARMS = ("surprise", "state")
@@ -97,7 +99,7 @@ class Monitor:
             true, change = (window.outcome[name][:, 1:] - now) / unit, (predicted[name] - now) / unit
             size, miss = change.abs(), (true - change).abs() * unit / predicted.get(name + SCALE, unit)
             # How much of a forecast change came true, limited so that one jolt does not decide.
-            came = (true * change.sign()).clamp(-size, 3 * size)
+            came = (true * change.sign()).clamp(-size, 2 * size)
             found = {"came": came.mean(3), "foreseen": size.mean(3), "worst": miss.amax(3)}
             found["surprise"] = (20 * miss).log1p().mean(3)
             evidence |= {(kind, name): _arrived(values) for kind, values in found.items()}
@@ -110,21 +112,29 @@ class Monitor:
         return means + self.means[key][:, -1:] * kept ** (steps + 1) if key in self.means else means
 
     def _corrected(self, predicted: Signals, history: Signals, plan: Tensor, rows: slice) -> Watched:
-        predicted = Signals(predicted)
         for name in self.model.watched * self.model.adapts:
             came, foreseen, worst = (
                 self.means[kind, name][:, rows, None, None] for kind in ("came", "foreseen", "worst")
             )
-            held = {name: history[name][:, -1:]}
-            change = (predicted[name] - held[name]).abs() / self.model.network.unit(name)
-            credit = CREDIT * (change.mean(3, keepdim=True) + 0.1)
-            share = ((came + credit) / (foreseen + credit) / KEPT).clamp(0, 1)
-            if name == "force" and "peak" in predicted:
-                held["peak"] = sampled_peak(held[name], self.model.layout)
-            for signal, now in held.items():
-                predicted[signal] = now + share * (predicted[signal] - now)
-                if signal + SCALE in predicted:
-                    predicted[signal + SCALE] = predicted[signal + SCALE] * (2 * worst).clamp(min=1)
+            now, unit = history[name][:, -1:], self.model.network.unit(name)
+            change = predicted[name] - now
+            credit = CREDIT["action" in self.model.layout.signals] * (
+                (change / unit).abs().mean(3, keepdim=True) + 0.1
+            )
+            corrected = Signals(
+                {name: now + change * ((came + credit) / (foreseen + credit) / KEPT).clamp(0, 1)}
+            )
+            if name == "force" and "peak" in predicted:  # the overshoot stays
+                before, after = (
+                    higher_sample(now, each.force, self.model.layout) for each in (predicted, corrected)
+                )
+                corrected["peak"] = (predicted.peak + after - before).maximum(
+                    sampled_peak(corrected.force, self.model.layout)
+                )
+            scales = [signal + SCALE for signal in corrected if signal + SCALE in predicted]
+            predicted = (
+                predicted | corrected | {key: predicted[key] * (2 * worst).clamp(min=1) for key in scales}
+            )
         alarms = self.alarms[:, rows].map(lambda values: values.expand_as(plan))
         return Watched(predicted, self.model.alarms(alarms, plan))
 
