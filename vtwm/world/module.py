@@ -50,7 +50,7 @@ class WorldModel(RunModule):
         width: int | None = None,
         latent: int | None = None,
         members: int | None = None,
-        novel_objects: float = 0.3,
+        novel_objects: float = 0.15,
         blind: float = 0.5,
         adapt: bool = True,
         image_size: int = 96,
