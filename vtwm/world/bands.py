@@ -4,6 +4,9 @@ With cross-fitting they are CV+ (Barber, Candès, Ramdas and Tibshirani, 2021): 
 around the forecast of the member that did not see it. With one forecaster, that is split conformal.
 """
 
+import math
+from functools import cache
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -42,7 +45,7 @@ class Bands:
         self.calibration, self.view = calibration, view
         self.folds = np.array(calibration.folds or [0] * calibration.episodes)
         self.members = members if calibration.folds else 1
-        self.largest: dict[str, np.ndarray | None] = {}
+        self.largest = cache(self._largest)
         known = {name: calibration.scores.get(name + view, calibration.scores.get(name)) for name in alarms}
         self.alarms = {name: np.array(values) for name, values in known.items() if values}
         # Alarms join on a common scale, on which a usual episode's largest is 0 and an unusual one's 1.
@@ -55,35 +58,31 @@ class Bands:
         """The lower and upper end of a signal's band, (B, T, channels) each."""
         value = _array(predicted[name])
         scale = _array(scale_of(predicted, name))
-        if (largest := self._largest(name)) is None:
+        if (largest := self.largest(name)) is None:
             return np.full_like(value[0], -np.inf), np.full_like(value[0], np.inf)
+        # Every score's end, member's value + score × member's scale, as one product.
+        members, count = largest.shape
+        own = np.eye(members, dtype=np.float32).repeat(count, axis=1)
+        facts = np.concatenate([value, scale]).reshape(2 * members, -1).T
         sides, middle = [], _array(consensus(predicted[name]))
         for sign in (-1, 1):
-            ends = sign * value[..., None] + scale[..., None] * largest[:, None, None, None]
-            ends = np.moveaxis(ends, 0, -2).reshape(*value.shape[1:], -1)
-            end = (
-                np.partition(ends, -largest.shape[1])[..., -largest.shape[1]]
-                if self.members > 1
-                else ends[..., 0]
-            )
-            sides.append(np.maximum(end, sign * middle))
+            ends = facts @ np.concatenate([sign * own, own * largest.ravel()])
+            ends.sort()
+            sides.append(np.maximum(ends[:, -count].reshape(middle.shape), sign * middle))
         return -sides[0], sides[1]
 
     def _largest(self, name: str) -> np.ndarray | None:
         """(M, count): of each fold, the scores that can set the band's end. None where it is infinite."""
-        if name not in self.largest:
-            self.largest[name] = None
-            if (key := name + self.view) in self.calibration.scores and np.isfinite(
-                self.calibration.margin(key)
-            ):
-                found = np.array(self.calibration.scores[key], np.float32).clip(min=0)
-                count = len(found) + 1 - conformal.rank(len(found), self.calibration.miss_rate(key))
-                table = np.full((self.members, count), -np.inf, np.float32)
-                for fold, row in enumerate(table):
-                    own = np.sort(found[self.folds == fold])[::-1][:count]
-                    row[: len(own)] = own
-                self.largest[name] = table if self.members > 1 else table[:, -1:]
-        return self.largest[name]
+        key, calibration = name + self.view, self.calibration
+        if key not in calibration.scores or math.isinf(calibration.margin(key)):
+            return None
+        found = np.array(calibration.scores[key], np.float32).clip(min=0)
+        count = len(found) + 1 - conformal.rank(len(found), calibration.miss_rate(key))
+        table = np.full((self.members, count), -1e20, np.float32)  # where a fold has fewer
+        for fold, row in enumerate(table):
+            own = np.sort(found[self.folds == fold])[::-1][:count]
+            row[: len(own)] = own
+        return table if self.members > 1 else table[:, -1:]
 
     def _joined(self, alarms: dict[str, np.ndarray]) -> np.ndarray:
         standard = [
