@@ -15,7 +15,7 @@ RESERVED = (
     *("loss", "far", "novelty", "plan", "surprise"),
 )
 """Fields, arguments, losses and alarms, beside which signals stand under their own names."""
-ENDINGS = ("_lower", "_upper", "_margin", "_blind", "_latent", "_scale")
+ENDINGS = ("_lower", "_upper", "_margin", "_blind", "_latent", "_scale", "_fallback")
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 BLIND = "_blind"
 """Ends the names of what a model gives without its cameras, which has its own calibration."""
+FALSE_ALARMS = 0.75
+"""Of alpha: the share of episodes like the calibration's that lose trust."""
 
 
 def as_seen(window: Window, model: "WorldModel", view: str) -> Window:
@@ -55,10 +57,10 @@ def calibrate(
     episodes = list(next(iter(worst.values())))
     names = [name + view for name in (*model.bounded, *model.alarm_names) for view in model.views]
     # Peak and height share alpha, as in the study, unless that alone would make their bounds infinite.
-    halved = model.fixed or len(episodes) >= conformal.episodes_needed(alpha / 2)
-    shares = {
-        name: 0.5 if halved and name.removesuffix(BLIND) in ("peak", "height") else 1.0 for name in names
-    }
+    enough = len(episodes) >= conformal.episodes_needed(alpha / 2)
+    parts = dict.fromkeys(("peak", "height") if enough or model.fixed else (), 0.5)
+    parts |= dict.fromkeys(model.alarm_names if enough else (), FALSE_ALARMS)
+    shares = {name: parts.get(name.removesuffix(BLIND), 1.0) for name in names}
     scores = {name: list(worst[name].values()) for name in names}
     return Calibration(
         alpha, shares, scores, digest, [folds[each] for each in episodes] if folds else None, stride

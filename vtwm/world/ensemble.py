@@ -11,7 +11,7 @@ from vtwm.episodes.schema import Layout
 from vtwm.episodes.signals import Signal
 from vtwm.world import encoders, heads, scales
 from vtwm.world.layers import GRU, Block, Linear, consensus, normed
-from vtwm.world.network import SCALE, BySignal, Dynamics
+from vtwm.world.network import FALLBACK, SCALE, BySignal, Dynamics
 
 PAST_ACTIONS = 6
 
@@ -45,6 +45,9 @@ class Ensemble(Dynamics):
         self.dynamics = GRU(members, actions or 1, latent)
         self.hidden = Linear(members, latent, latent)
         self.heads = BySignal({name: self._head(s) for name, s in self.numeric.items() if name != "action"})
+        # With actions, an extrapolation that ignores them would be no better than holding a signal.
+        extrapolated = [name for name, s in self.numeric.items() if s.role == "forecast" and self.since_start]
+        self.fallbacks = BySignal({name: heads.Extrapolation(members) for name in extrapolated})
         self.sizes = [head.size for _, head in self.heads.named()]
         self.last = Linear(members, latent, sum(self.sizes), gain=0.02)  # training begins at persistence
         self.scaled = {s.name: s.width for s in self.outputs() if s.threshold is None}
@@ -103,6 +106,10 @@ class Ensemble(Dynamics):
                 past = heads.higher_sample(history.force[:, -1:], predicted.force, self.layout)
             with torch.autocast(own.device.type, enabled=False):
                 predicted[name] = head(own, past, self.statistics[name])
+        for name, fallback in self.fallbacks.named():
+            with torch.autocast(latent.device.type, enabled=False):
+                plain = fallback(history[name], self.statistics[name], actions.shape[1])
+            predicted[name + FALLBACK] = plain.expand_as(predicted[name])
         sizes = self.scales(latent[..., -scales.WIDTH :], plan).expand(-1, len(actions), -1, -1)
         for name, size in zip(self.scaled, sizes.split([*self.scaled.values()], dim=3), strict=True):
             predicted[name + SCALE] = size * self.unit(name)
@@ -112,8 +119,11 @@ class Ensemble(Dynamics):
         """What would cut off gradients in training."""
         if "force" in predicted:
             least = self.statistics["force"].low.clamp(max=0)
+            pushing = torch.full_like(least, -torch.inf)
             for channel in self.layout.normals:  # fingers cannot pull
-                predicted.force[..., channel].clamp_(min=least[channel])
+                pushing[channel] = least[channel]
+            for name in predicted.keys() & {"force", "force" + FALLBACK}:
+                predicted[name] = predicted[name].maximum(pushing)
             predicted["peak"] = predicted.peak.maximum(sampled_peak(predicted.force, self.layout))
         return predicted
 

@@ -14,7 +14,36 @@ from vtwm.world.layers import Linear, squash, stretch
 OWN_WEIGHTS = 8
 """Up to this many channels weigh their past each for itself. The taxels of a grid share their weights."""
 FILTERS = 4
-"""Further terms of the sum, from a small network that all channels of a signal share."""
+PACES = (0.0, 0.5, 0.8, 0.93)
+"""In an extrapolation, the share of each filter's change that a step leaves still to come."""
+
+
+class Filters(nn.Module):
+    """A few numbers for each channel from its own past changes, by a network that all channels share."""
+
+    def __init__(self, members: int) -> None:
+        super().__init__()
+        self.hidden, self.last = Linear(members, len(LAGS), 16), Linear(members, 16, FILTERS)
+
+    def forward(self, differences: Tensor, lively: Tensor) -> Tensor:
+        """What `Differences` gives → (M, B, FILTERS, C), in units of the usual change."""
+        shapes = torch.cat([squash(differences / lively), lively.log() / 2], dim=1).mT
+        return lively * self.last(F.silu(self.hidden(shapes.flatten(0, 1)))).unflatten(1, shapes.shape[:2]).mT
+
+
+class Extrapolation(nn.Module):
+    """A forecast that knows neither levels, nor other channels, nor the time, so it holds up on new tasks."""
+
+    def __init__(self, members: int) -> None:
+        super().__init__()
+        self.differences, self.filters = Differences(), Filters(members)
+
+    def forward(self, past: Tensor, statistics: SignalStatistics, steps: int) -> Tensor:
+        """(B, lags, C) → (M, B, steps, C)"""
+        ahead = torch.arange(1, steps + 1, device=past.device)
+        settling = torch.stack([1 - pace**ahead for pace in PACES], dim=1)
+        changes = settling @ self.filters(*self.differences(past, statistics.change)).float()
+        return past[:, -1:] + 0.3 * statistics.change * changes
 
 
 class ForecastHead(nn.Module):
@@ -30,7 +59,7 @@ class ForecastHead(nn.Module):
         self.sizes = [self.width, self.terms * (self.width if self.width <= OWN_WEIGHTS else 1)]
         self.size = sum(self.sizes)
         self.differences = Differences()
-        self.hidden, self.filters = Linear(members, len(LAGS), 16), Linear(members, 16, FILTERS)
+        self.filters = Filters(members)
 
     def forward(self, outputs: Tensor, past: Tensor, statistics: SignalStatistics) -> Tensor:
         free, weights = outputs.split(self.sizes, dim=-1)
@@ -38,10 +67,8 @@ class ForecastHead(nn.Module):
         terms = [past[:, -len(LAGS) :].diff(dim=1)]
         if self.since_start:
             terms.append(0.3 * (past[:, :1] - past[:, -1:]))
-        shapes = torch.cat([squash(differences / lively), lively.log() / 2], dim=1).mT.flatten(0, 1)
-        filtered = self.filters(F.silu(self.hidden(shapes))).unflatten(1, (len(past), self.width)).mT
         linear = torch.cat(terms, dim=1).expand(len(outputs), -1, -1, -1)
-        basis = torch.cat([linear, 2 * lively * statistics.change * filtered], dim=2)
+        basis = torch.cat([linear, 2 * statistics.change * self.filters(differences, lively)], dim=2)
         if self.width <= OWN_WEIGHTS:
             summed = (weights.unflatten(-1, (self.width, -1)) * basis.mT.contiguous()[:, :, None]).sum(-1)
         else:

@@ -184,9 +184,8 @@ class WorldModel(RunModule):
         return self.novelty(history, actions)
 
     def alarms(self, lasting: Signals, plan: Tensor) -> Signals:
-        """Of the `lasting` alarms and the unfamiliarity of a `plan`, those that this model has."""
-        found = lasting | {"plan": plan, "novelty": plan}
-        return Signals({name: found[name] for name in self.alarm_names})
+        """From the `lasting` alarms of the episode so far, and the unfamiliarity of a `plan`."""
+        return Signals(novelty=plan) if self.format1 else lasting | {"plan": plan.maximum(lasting["plan"])}
 
     def with_other_touch(self, window: Window) -> Window:
         assert window.other is not None

@@ -1,6 +1,6 @@
 """Follows one episode, and lets the errors seen so far correct its forecasts and raise the alarm.
 
-Where the network has lately been worse than holding a signal, its forecast moves towards holding it. Where
+Where the network's departures from its fallback have not come true, its forecast moves towards that. Where
 its errors have been larger than it expected, its scale grows. Calibration episodes get the same treatment.
 """
 
@@ -8,25 +8,25 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from vtwm.datamodules.samples import Signals, Window
 from vtwm.datamodules.windows import sampled_peak
 from vtwm.world.heads import higher_sample
 from vtwm.world.layers import consensus
-from vtwm.world.network import SCALE
+from vtwm.world.network import FALLBACK, SCALE
 
 if TYPE_CHECKING:
     from vtwm.world.module import WorldModel
 
-MEMORY = {"came": 0.99, "foreseen": 0.99, "worst": 0.8, "surprise": 0.9, "state": 0.6}
+MEMORY = {"came": 0.99, "foreseen": 0.99, "worst": 0.8, "surprise": 0.9, "state": 0.6, "plan": 0.0}
 """For each running mean, the share that a step keeps."""
-CREDIT = {True: 0.03, False: 0.005}
+CREDIT = {True: 0.03, False: 0.007}
 """A forecast has this share of its own change to its credit, so that a large one needs large evidence to
 shrink. It has more where actions say what the robot does, and less where the past must hint at that."""
 KEPT = 0.9
 """Forecasts stay as they are while this share of their changes comes true."""
-ALARMS = ("surprise", "state")
-"""Those that last. The third is a plan's own."""
+ALARMS = ("surprise", "state", "plan")
 
 
 class Watched(NamedTuple):
@@ -64,6 +64,8 @@ class Monitor:
         predicted = self._unrolled(latent, sensed.history, sensed.actions)
         state, plan = self._novelty(window.history, window.actions)
         evidence = self._evidence(window, predicted) | {("state", ""): state}
+        if "plan" in self.model.alarm_names:  # a plan leaves a lasting mark once it has been carried out
+            evidence["plan", ""] = F.pad(plan, (self.model.novelty.steps, 0))[:, : plan.shape[1]]
         self.means = {key: self._running(key, values[:, new]) for key, values in evidence.items()}
         for alarm in ALARMS:
             if means := [values for (kind, _), values in self.means.items() if kind == alarm]:
@@ -95,8 +97,11 @@ class Monitor:
         """(M, rows) each: what each row's observation shows of the forecasts that were made for it."""
         evidence: dict[tuple[str, str], Tensor] = {}
         for name in self.model.watched:
-            unit, now = self.model.network.unit(name), window.outcome[name][:, :1]
-            true, change = (window.outcome[name][:, 1:] - now) / unit, (predicted[name] - now) / unit
+            unit, base = (
+                self.model.network.unit(name),
+                predicted.get(name + FALLBACK, window.outcome[name][:, :1]),
+            )
+            true, change = (window.outcome[name][:, 1:] - base) / unit, (predicted[name] - base) / unit
             size, miss = change.abs(), (true - change).abs() * unit / predicted.get(name + SCALE, unit)
             # How much of a forecast change came true, limited so that one jolt does not decide.
             came = (true * change.sign()).clamp(-size, 2 * size)
@@ -113,30 +118,26 @@ class Monitor:
 
     def _corrected(self, predicted: Signals, history: Signals, plan: Tensor, rows: slice) -> Watched:
         for name in self.model.watched * self.model.adapts:
-            came, foreseen, worst = (
-                self.means[kind, name][:, rows, None, None] for kind in ("came", "foreseen", "worst")
-            )
-            now, unit = history[name][:, -1:], self.model.network.unit(name)
-            change = predicted[name] - now
-            credit = CREDIT["action" in self.model.layout.signals] * (
-                (change / unit).abs().mean(3, keepdim=True) + 0.1
-            )
-            corrected = Signals(
-                {name: now + change * ((came + credit) / (foreseen + credit) / KEPT).clamp(0, 1)}
-            )
-            if name == "force" and "peak" in predicted:  # the overshoot stays
-                before, after = (
-                    higher_sample(now, each.force, self.model.layout) for each in (predicted, corrected)
-                )
-                corrected["peak"] = (predicted.peak + after - before).maximum(
-                    sampled_peak(corrected.force, self.model.layout)
-                )
-            scales = [signal + SCALE for signal in corrected if signal + SCALE in predicted]
-            predicted = (
-                predicted | corrected | {key: predicted[key] * (2 * worst).clamp(min=1) for key in scales}
-            )
+            now = history[name][:, -1:]
+            corrected = {name: self._shrunk(name, predicted[name], predicted.get(name + FALLBACK, now), rows)}
+            if name == "force" and "peak" in predicted:
+                corrected["peak"] = self._peak(now, corrected[name], predicted)
+            growth = (2 * self.means["worst", name][:, rows, None, None]).clamp(min=1)
+            scales = predicted.keys() & {signal + SCALE for signal in corrected}
+            predicted = predicted | corrected | {key: growth * predicted[key] for key in scales}
         alarms = self.alarms[:, rows].map(lambda values: values.expand_as(plan))
         return Watched(predicted, self.model.alarms(alarms, plan))
+
+    def _shrunk(self, name: str, forecast: Tensor, base: Tensor, rows: slice) -> Tensor:
+        came, foreseen = (self.means[kind, name][:, rows, None, None] for kind in ("came", "foreseen"))
+        size = ((forecast - base) / self.model.network.unit(name)).abs().mean(3, keepdim=True)
+        credit = CREDIT["action" in self.model.layout.signals] * (size + 0.1)
+        return base + (forecast - base) * ((came + credit) / (foreseen + credit) / KEPT).clamp(0, 1)
+
+    def _peak(self, now: Tensor, force: Tensor, predicted: Signals) -> Tensor:
+        """The network's overshoot, above the corrected `force`."""
+        before, after = (higher_sample(now, x, self.model.layout) for x in (predicted.force, force))
+        return (predicted.peak + after - before).maximum(sampled_peak(force, self.model.layout))
 
 
 def _arrived(values: Tensor) -> Tensor:

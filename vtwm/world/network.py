@@ -15,6 +15,8 @@ from vtwm.scaling import SignalStatistics
 
 SCALE = "_scale"
 """Ends the name under which a prediction has the size of a signal's error."""
+FALLBACK = "_fallback"
+"""Likewise, a plainer forecast to move towards when the network errs. By default it holds the signal."""
 
 
 class BySignal(nn.ModuleDict):

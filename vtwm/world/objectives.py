@@ -11,7 +11,7 @@ from vtwm.episodes.schema import Layout
 from vtwm.episodes.signals import Signal
 from vtwm.world.augmentation import Augmentation
 from vtwm.world.layers import squash
-from vtwm.world.network import SCALE, Dynamics
+from vtwm.world.network import FALLBACK, SCALE, Dynamics
 
 Terms = dict[str, Tensor]
 LEVEL = 0.9999
@@ -72,17 +72,24 @@ class ForecastLoss(nn.Module):
         errors: Terms = {}
         for name, signal in network.numeric.items():
             if name in predicted and name in window.outcome:
-                true, value = window.outcome[name][:, 1:][:, steps], predicted[name][:, :, steps].float()
-                errors[name] = self._error(signal, value, true, unit := network.unit(name))
-                if name + SCALE in predicted:
-                    # In training the network knows too well what comes, so cover any move as well.
+                true, unit = window.outcome[name][:, 1:][:, steps], network.unit(name)
+                own = {
+                    key: predicted[key][:, :, steps].float()
+                    for key in (name, name + FALLBACK, name + SCALE)
+                    if key in predicted
+                }
+                if (scale := own.pop(name + SCALE, None)) is not None:
                     now = window.outcome[name][:, :1] if signal.observed or name == "peak" else true
-                    miss, move = (
-                        x if name == "peak" else x.abs() for x in (true - value.detach(), true - now)
+                    errors[name + SCALE] = (
+                        self._scale_error(name, true - own[name].detach(), true - now, scale) / unit
                     )
-                    shortfall = miss.maximum(move) - predicted[name + SCALE][:, :, steps]
-                    errors[name + SCALE] = SCALE_WEIGHT * pinball(shortfall / unit, LEVEL)
+                errors |= {key: self._error(signal, value, true, unit) for key, value in own.items()}
         return {name: (error.mean(3) * recorded).mean(2) for name, error in errors.items()}
+
+    def _scale_error(self, name: str, miss: Tensor, move: Tensor, scale: Tensor) -> Tensor:
+        """In training the network knows too well what comes, so a scale must cover any `move` as well."""
+        beyond = miss.maximum(move) if name == "peak" else miss.abs().maximum(move.abs())
+        return SCALE_WEIGHT * pinball(beyond - scale, LEVEL)
 
     def _error(self, signal: Signal, value: Tensor, true: Tensor, unit: Tensor) -> Tensor:
         if signal.threshold is not None:

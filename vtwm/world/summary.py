@@ -63,11 +63,13 @@ def summarise(
         BOUNDS,
         nominal=[1 - calibration.miss_rate(signal.name) for _, signal in bounded],
     )
-    results.notes.append(promise(calibration, horizon))
+    results.notes.append(promise(calibration, horizon, calibration.miss_rate(model.alarm_names[0])))
     for split, count in episodes.items():
         flagged = round(metrics.get(f"{split}/unfamiliar", 0) * count)
         # Over the nominal rate, as one calibration set's own false alarm rate scatters about it.
-        unlike = binom.sf(flagged - 1, count, min(1.5 * calibration.alpha, 1)) < 0.01
+        unlike = (
+            binom.sf(flagged - 1, count, min(1.5 * calibration.miss_rate(model.alarm_names[0]), 1)) < 0.01
+        )
         results.notes.append(
             f"{flagged} of {count} episodes of {split} have windows that are not trusted"
             + (". They are unlike the calibration data: do not rely on their bounds." if unlike else ".")
@@ -77,7 +79,7 @@ def summarise(
     return results
 
 
-def promise(calibration: Calibration, horizon: int) -> str:
+def promise(calibration: Calibration, horizon: int, false_alarms: float) -> str:
     starts = "every step" if calibration.stride == 1 else f"steps 0, {calibration.stride}, …"
     text = (
         "On a new episode like the calibration's, a signal's bound holds with the nominal probability for "
@@ -85,4 +87,4 @@ def promise(calibration: Calibration, horizon: int) -> str:
     )
     if calibration.folds:
         text += " These are cross-fitted (CV+), whose worst case in theory is about twice the miss rate."
-    return f"{text} Chance alone leaves up to {calibration.alpha:.0%} of such episodes untrusted."
+    return f"{text} Chance alone leaves up to {100 * false_alarms:.3g}% of such episodes untrusted."
