@@ -5,7 +5,6 @@ around the forecast of the member that did not see it. With one forecaster, that
 """
 
 import math
-from functools import cache
 
 import numpy as np
 import torch
@@ -45,7 +44,7 @@ class Bands:
         self.calibration, self.view = calibration, view
         self.folds = np.array(calibration.folds or [0] * calibration.episodes)
         self.members = members if calibration.folds else 1
-        self.largest = cache(self._largest)
+        self.largest = {key: self._largest(key) for key in calibration.scores if key.endswith(view)}
         known = {name: calibration.scores.get(name + view, calibration.scores.get(name)) for name in alarms}
         self.alarms = {name: np.array(values) for name, values in known.items() if values}
         # Alarms join on a common scale, on which a usual episode's largest is 0 and an unusual one's 1.
@@ -58,7 +57,7 @@ class Bands:
         """The lower and upper end of a signal's band, (B, T, channels) each."""
         value = _array(predicted[name])
         scale = _array(scale_of(predicted, name))
-        if (largest := self.largest(name)) is None:
+        if (largest := self.largest.get(name + self.view)) is None:
             return np.full_like(value[0], -np.inf), np.full_like(value[0], np.inf)
         # Every score's end, member's value + score × member's scale, as one product.
         members, count = largest.shape
@@ -71,10 +70,10 @@ class Bands:
             sides.append(np.maximum(ends[:, -count].reshape(middle.shape), sign * middle))
         return -sides[0], sides[1]
 
-    def _largest(self, name: str) -> np.ndarray | None:
+    def _largest(self, key: str) -> np.ndarray | None:
         """(M, count): of each fold, the scores that can set the band's end. None where it is infinite."""
-        key, calibration = name + self.view, self.calibration
-        if key not in calibration.scores or math.isinf(calibration.margin(key)):
+        calibration = self.calibration
+        if math.isinf(calibration.margin(key)):
             return None
         found = np.array(calibration.scores[key], np.float32).clip(min=0)
         count = len(found) + 1 - conformal.rank(len(found), calibration.miss_rate(key))
