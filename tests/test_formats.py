@@ -6,6 +6,7 @@ import tarfile
 import numpy as np
 import pytest
 
+import made_up
 import vtwm as package
 from helpers import ROOT, refusal, vtwm
 from lifting import fit_policy
@@ -15,6 +16,7 @@ from toy_grasps import read
 from vtwm.runs.folder import VERSION
 
 FIXTURES = ROOT / "tests" / "fixtures"
+NAMED = ("torque", "pad", "joints", "left_gel")
 WAVE = np.sin(np.arange(64 * 48 * 3.0))
 
 
@@ -48,6 +50,24 @@ def test_a_saved_run_predicts_as_it_did_and_makes_a_report(version, kind, tmp_pa
     assert np.isfinite(expected).all() and np.ptp(expected) > 0
     np.testing.assert_allclose(USES[kind](folder / kind), expected, rtol=1e-3, atol=1e-4)
     vtwm("report", folder / kind, "--out", tmp_path / "page.html")
+
+
+def named_forecast(run):
+    signals = made_up.episode("e", 0, NAMED).signals()
+    result = package.load(run)(**signals)
+    return [
+        float(x)
+        for name in ("torque", "pad_upper", "left_gel_lower", "familiarity")
+        for x in result[name].ravel()
+    ]
+
+
+def test_a_cross_fitted_run_of_named_signals_and_no_actions_predicts_as_it_did(tmp_path):
+    with tarfile.open(FIXTURES / "named-v2.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    expected = json.loads((tmp_path / "expected.json").read_text())
+    assert package.load(tmp_path / "run").calibration.folds and np.isfinite(expected).all()
+    np.testing.assert_allclose(named_forecast(tmp_path / "run"), expected, rtol=1e-3, atol=1e-3)
 
 
 def test_a_format_1_run_keeps_its_drawn_split_its_stride_and_its_figures(
