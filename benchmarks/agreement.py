@@ -12,17 +12,17 @@ from pathlib import Path
 
 import numpy as np
 
-from vtwm.control import task
-from vtwm.control.metrics import outcome
+from vtwm.envs.runner import run
 from vtwm.episodes.schema import Episode
 from vtwm.experiments import named
 from vtwm.importers.importing import import_source
 from vtwm.importers.robomimic import Robomimic
 from vtwm.results import Table
-from vtwm.sim.conditions import PAPER_DOMAINS, Condition, conditions
-from vtwm.sim.runner import run
-from vtwm.sim.signals import slip_and_drop
-from vtwm.sim.simulators import SIMULATORS, open_simulator
+from vtwm.tasks.lift import spec
+from vtwm.tasks.lift.conditions import PAPER_DOMAINS, LiftCondition, conditions
+from vtwm.tasks.lift.metrics import outcome
+from vtwm.tasks.lift.signals import slip_and_drop
+from vtwm.tasks.lift.simulators import SIMULATORS, open_simulator
 
 Pair = tuple[Episode, Episode]
 """robosuite's episode, then the other."""
@@ -38,14 +38,14 @@ def replayed(path: Path, simulator_name: str, every: int) -> list[Pair]:
         for name in ("script", "feedback"):
             own = [episode for episode in recorded if episode.tags["controller"] == name]
             replays = run(
-                named.controller(name), [Condition.from_tags(e.tags) for e in own], simulator, "squeeze"
+                named.controller(name), [LiftCondition.from_tags(e.tags) for e in own], simulator, "squeeze"
             )
             pairs += zip(own, replays, strict=True)
     return pairs
 
 
 def with_drops(episode: Episode) -> Episode:
-    hand_z = episode.proprio[:, task.HAND_Z]
+    hand_z = episode.proprio[:, spec.HAND_Z]
     slip, dropped = slip_and_drop(episode.height[:, 0], hand_z, episode.contact.any(axis=1))
     return replace(episode, slip=slip[:, None], dropped=dropped[:, None])
 
@@ -67,8 +67,8 @@ def row(label: str, pairs: list[Pair]) -> list:
     return [
         label,
         len(pairs),
-        error(lambda episode: episode.force[:, task.NORMALS]),
-        error(lambda episode: episode.force[:, task.SHEARS_UP].mean(axis=1)),
+        error(lambda episode: episode.force[:, spec.NORMALS]),
+        error(lambda episode: episode.force[:, spec.SHEARS_UP].mean(axis=1)),
         error(lambda episode: episode.peak.max()),
         error(lambda episode: 1000 * episode.height),
         *(f"{theirs:.1f} / {ours:.1f}" for theirs, ours in 100 * flags.mean(axis=0).T),

@@ -10,7 +10,7 @@ import time
 
 from vtwm.experiments.collection import Recipe, collect
 from vtwm.parallel import usable_cores
-from vtwm.sim.simulators import SIMULATORS
+from vtwm.tasks.lift.simulators import SIMULATORS
 
 
 def main() -> None:

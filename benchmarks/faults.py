@@ -12,16 +12,15 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from vtwm.control import task
-from vtwm.control.scripted import move_towards
 from vtwm.experiments import named
 from vtwm.policy.base import Policy
 from vtwm.policy.guard import PERIOD, STATUSES, Guarded
 from vtwm.results import Table
-from vtwm.sim import builtin
 from vtwm.sim.base import State
-from vtwm.sim.conditions import PAPER_DOMAINS, Condition, conditions
-from vtwm.sim.signals import slip_and_drop
+from vtwm.tasks.lift import builtin, spec
+from vtwm.tasks.lift.conditions import PAPER_DOMAINS, LiftCondition, conditions
+from vtwm.tasks.lift.scripted import move_towards
+from vtwm.tasks.lift.signals import slip_and_drop
 
 Sensor = Callable[[list[np.ndarray]], np.ndarray]
 """From the true values at each call so far, (B, channels) each, to the present reading."""
@@ -65,12 +64,12 @@ def realistic(seen: list[np.ndarray]) -> np.ndarray:
 class Case:
     force: Sensor = exact
     proprio: Sensor = exact
-    hz: float = task.RATE_HZ
+    hz: float = spec.RATE_HZ
     jitter: float = 0.0
     """The share by which each period may differ."""
     idle: int = 0
     """Calls whose commands the robot ignores, before it grasps."""
-    seconds: float = (task.CONTROL_END - task.CONTROL_START) * PERIOD
+    seconds: float = (spec.CONTROL_END - spec.CONTROL_START) * PERIOD
     reset: int | None = None
     """The call before which the policy is reset."""
 
@@ -131,12 +130,12 @@ class Result(NamedTuple):
 
 
 @torch.inference_mode()
-def drive(policy: Policy, scenes: Sequence[Condition], case: Case, budget: float = task.BUDGET) -> Result:
+def drive(policy: Policy, scenes: Sequence[LiftCondition], case: Case, budget: float = spec.BUDGET) -> Result:
     """The script approaches, and then the policy commands until `case.seconds` have passed."""
     simulator, guarded, size = builtin.Builtin(), Guarded(policy), len(scenes)
     states = [simulator.reset(scenes)]
     targets = np.stack([scene.script().targets for scene in scenes])
-    for step in range(task.CONTROL_START):
+    for step in range(spec.CONTROL_START):
         moves = move_towards(targets[:, step], states[-1].proprio[:, :3])
         states = [simulator.step(np.hstack([moves, np.tile([0, 0, 0, -1], (size, 1))]))]
 
@@ -156,17 +155,17 @@ def drive(policy: Policy, scenes: Sequence[Condition], case: Case, budget: float
 
     trace = State.stack(states)
     height = trace.object_pose[..., 2] - [[scene.start[2]] for scene in scenes]
-    touched = trace.force[..., task.NORMALS].max(axis=2) > 0
-    rows = zip(height, trace.proprio[..., task.HAND_Z], touched, strict=True)
+    touched = trace.force[..., spec.NORMALS].max(axis=2) > 0
+    rows = zip(height, trace.proprio[..., spec.HAND_Z], touched, strict=True)
     dropped, peak = np.array([slip_and_drop(*row)[1][-1] for row in rows]), trace.peak.max(axis=(1, 2))
-    lifted = (height[:, -task.LIFT_OBSERVATIONS :] >= task.LIFT_HEIGHT).all(axis=1)
+    lifted = (height[:, -spec.LIFT_OBSERVATIONS :] >= spec.LIFT_HEIGHT).all(axis=1)
     return Result(lifted & ~dropped & (peak <= budget), dropped, peak, np.array(STATUSES)[first])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("policy", nargs="?", default="probe", help="a run folder")
-    parser.add_argument("--budget", type=float, default=task.BUDGET)
+    parser.add_argument("--budget", type=float, default=spec.BUDGET)
     parser.add_argument("--episodes", type=int, default=10, help="in each of the study's domains and `broad`")
     parser.add_argument("--stream", default="evaluation", help="`tuning`, to choose settings")
     parser.add_argument("--only", nargs="+", default=[""], metavar="WORD", help="in the cases' names")

@@ -11,12 +11,12 @@ from itertools import product
 
 import numpy as np
 
-from vtwm.control.metrics import outcome
-from vtwm.control.tuned import TunedFeedback
+from vtwm.envs.runner import traces
 from vtwm.experiments import named
-from vtwm.sim.builtin import Builtin
-from vtwm.sim.conditions import PAPER_DOMAINS, Condition, conditions
-from vtwm.sim.runner import traces
+from vtwm.tasks.lift.builtin import Builtin
+from vtwm.tasks.lift.conditions import PAPER_DOMAINS, LiftCondition, conditions
+from vtwm.tasks.lift.metrics import outcome
+from vtwm.tasks.lift.tuned import TunedFeedback
 
 TOLERANCE = 0.005
 """Of success."""
@@ -40,7 +40,7 @@ GRIDS = {
 """Each grid's settings change together, and the others stay as chosen so far."""
 
 
-def grips(controller: TunedFeedback, chosen: list[Condition]) -> np.ndarray:
+def grips(controller: TunedFeedback, chosen: list[LiftCondition]) -> np.ndarray:
     """N in each episode; NaN where it fails."""
     outcomes = [outcome(trace.episode()) for trace in traces(controller, chosen, Builtin())]
     return np.array([each.grip_force if each.success else np.nan for each in outcomes])
@@ -51,7 +51,7 @@ def failures(results: np.ndarray) -> int:
 
 
 def challenge(
-    controller: TunedFeedback, chosen: list[Condition], holder: np.ndarray, fewest: int
+    controller: TunedFeedback, chosen: list[LiftCondition], holder: np.ndarray, fewest: int
 ) -> np.ndarray | None:
     """Its grips if it beats those of the holder. It stops as soon as it cannot, which saves most episodes."""
     slack, results = TOLERANCE * len(chosen), np.empty(0)
@@ -66,7 +66,7 @@ def challenge(
     return results
 
 
-def tune(name: str, chosen: list[Condition]) -> TunedFeedback:
+def tune(name: str, chosen: list[LiftCondition]) -> TunedFeedback:
     best = named.controller(name)
     holder = grips(best, chosen)
     fewest = failures(holder)

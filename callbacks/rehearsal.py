@@ -11,21 +11,21 @@ from typing import Any
 import numpy as np
 from lightning import Callback
 
-from vtwm.control import task
-from vtwm.control.explore import Explore
-from vtwm.control.metrics import outcome
+from vtwm.envs.recording import Part, recorded
+from vtwm.envs.runner import run
 from vtwm.episodes.store import MANIFEST, Store
 from vtwm.errors import InputError
 from vtwm.policy import figures
 from vtwm.policy.base import Policy
-from vtwm.policy.grip import Exploring, GripPolicy
 from vtwm.policy.grip_module import GripLearner
 from vtwm.policy.runtime import GuardedController
 from vtwm.results import Cell, Results, Table
-from vtwm.sim.builtin import Builtin
-from vtwm.sim.conditions import MAX_EPISODES, PAPER_DOMAINS, conditions
-from vtwm.sim.recording import Part, recorded
-from vtwm.sim.runner import run
+from vtwm.tasks.lift import spec
+from vtwm.tasks.lift.builtin import Builtin
+from vtwm.tasks.lift.conditions import MAX_EPISODES, PAPER_DOMAINS, conditions
+from vtwm.tasks.lift.explore import Explore
+from vtwm.tasks.lift.metrics import outcome
+from vtwm.tasks.lift.probe import Exploring, GripPolicy
 
 Score = dict[str, float]
 
@@ -71,7 +71,7 @@ class Rehearsal(Callback):
         score: Score = {}
         if trainer.is_global_zero:
             module = trainer.lightning_module
-            budget = module.hparams.get("budget", task.BUDGET)
+            budget = module.hparams.get("budget", spec.BUDGET)
             episodes = run(GuardedController(_on_cpu(policy), budget), self.conditions)
             outcomes = [outcome(episode, budget) for episode in episodes]
             for measure in ("success", "lifted", "dropped", "violated"):

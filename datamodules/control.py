@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 from torch.utils.data import IterableDataset
 
-from vtwm.control import task
 from vtwm.datamodules.base import EpisodeDataModule, loader
 from vtwm.datamodules.batches import Batches, Pack
 from vtwm.datamodules.samples import Window, WindowShape
@@ -18,6 +17,7 @@ from vtwm.datamodules.windows import WindowCutter
 from vtwm.episodes.schema import Layout
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
+from vtwm.tasks.lift import spec
 
 
 @dataclass
@@ -79,10 +79,10 @@ class ControlDataModule(EpisodeDataModule):
         if updates < 1 or not 0 <= recorded_share < 1:
             raise InputError("data.updates must be at least 1, and data.recorded_share from 0 to under 1")
         super().__init__(root=str(root), **kwargs)
-        task.require_standard(self.layout, f"a policy of {root}")
-        if min(entry.length for entry in self.store.entries.values()) <= task.CONTROL_START + 1:
+        spec.require_standard(self.layout, f"a policy of {root}")
+        if min(entry.length for entry in self.store.entries.values()) <= spec.CONTROL_START + 1:
             raise InputError(
-                f"{root} has episodes that end before step {task.CONTROL_START}, where control begins"
+                f"{root} has episodes that end before step {spec.CONTROL_START}, where control begins"
             )
         self.updates, self.recorded_share = updates, recorded_share
         self.executed: list[Store] = []

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from helpers import refusal, vtwm
-from vtwm.control.metrics import outcome
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.experiments.collection import Recipe, collect, collect_in_shards
 from vtwm.sim import recording
 from vtwm.sim.base import SimulatorError
+from vtwm.tasks.lift.metrics import outcome
 
 SMALL = ("--episodes", 9, "--no-camera")
 RECIPE = Recipe(episodes=9, camera=False)

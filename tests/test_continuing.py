@@ -8,7 +8,7 @@ import pytest
 from helpers import refusal, vtwm
 from toy_grasps import read
 from vtwm.folders import exclusive, wait_for
-from vtwm.sim.builtin import Builtin
+from vtwm.tasks.lift.builtin import Builtin
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 

@@ -7,16 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vtwm.control import task
 from vtwm.control.base import Observation
-from vtwm.control.metrics import outcome
-from vtwm.control.scripted import Feedback, Script
-from vtwm.control.tuned import Reflex
+from vtwm.envs.runner import run
 from vtwm.episodes.schema import Episode
 from vtwm.errors import InputError
 from vtwm.experiments import named
-from vtwm.sim.conditions import BOXES, PAPER_DOMAINS, Condition, conditions
-from vtwm.sim.runner import run
+from vtwm.tasks.lift import spec
+from vtwm.tasks.lift.conditions import BOXES, PAPER_DOMAINS, LiftCondition, conditions
+from vtwm.tasks.lift.metrics import outcome
+from vtwm.tasks.lift.scripted import Feedback, Script
+from vtwm.tasks.lift.tuned import Reflex
 
 CHOSEN = [each for domain in PAPER_DOMAINS for each in conditions(domain, 4, "test")]
 NEEDED = np.array([each.needed_force for each in CHOSEN])
@@ -75,7 +75,7 @@ class Mistaken(Reflex):
 
 def test_the_reflex_catches_some_slips():
     objects = [
-        Condition(0, "id", "tall", BOXES["tall"], mass, 0.6, 20.0) for mass in np.arange(10, 22, 2) / 100
+        LiftCondition(0, "id", "tall", BOXES["tall"], mass, 0.6, 20.0) for mass in np.arange(10, 22, 2) / 100
     ]
     alert, numb = (list(map(outcome, run(Mistaken(sensitivity=each), objects))) for each in (0.08, 1.0))
     assert sum(each.dropped for each in alert) < sum(each.dropped for each in numb)
@@ -84,7 +84,7 @@ def test_the_reflex_catches_some_slips():
 
 @pytest.mark.parametrize("name", ["feedback", "tuned-feedback", "reflex"])
 def test_a_lower_budget_lowers_the_grip(name):
-    light = [Condition(0, "id", "cube", BOXES["cube"], 0.12, 0.75, 20.0)]
+    light = [LiftCondition(0, "id", "cube", BOXES["cube"], 0.12, 0.75, 20.0)]
     episode = run(named.controller(name, budget=4.0), light)[0]
     assert outcome(episode).lifted and outcome(episode).grip_force < 3.6
     assert name == "feedback" or outcome(episode, budget=4.0).success
@@ -93,7 +93,7 @@ def test_a_lower_budget_lowers_the_grip(name):
 def episode(high=range(100, 151), spike=None, dropped=False):
     """Gripped at 7 N on the table, then 5 cm up at 2 and 4 N, and 10 cm up at `high`."""
     height, force = np.zeros((151, 1)), np.full((151, 6), 7.0)
-    height[80:], height[list(high)], force[80:, task.NORMALS] = 0.05, 0.1, (2, 4)
+    height[80:], height[list(high)], force[80:, spec.NORMALS] = 0.05, 0.1, (2, 4)
     peak = np.full((151, 2), 8.0)
     if spike is not None:
         peak[spike, 1] = 8.01

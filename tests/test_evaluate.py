@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from helpers import refusal, vtwm
-from vtwm.control.metrics import Outcome
+from vtwm.envs.sensors import TouchErrors, read_error_runs
 from vtwm.experiments.collection import Recipe
 from vtwm.experiments.comparison import averages, differences
 from vtwm.experiments.evaluation import Evaluation, Trial
-from vtwm.sim.touch_errors import TouchErrors, read_error_runs
+from vtwm.tasks.lift.metrics import Outcome
 
 ERRORS = "trajectory,frame,error\na,0,0.1\na,1,0.2\na,2,-0.3\nb,0,1.5\nb,1,2.5\n"
 

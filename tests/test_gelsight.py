@@ -20,6 +20,7 @@ from toy_grasps import contents, read, scored_in_one_process, write_store
 from vtwm import load
 from vtwm.callbacks.conformal import ConformalCalibration
 from vtwm.datamodules.frames import FrameDataModule
+from vtwm.envs.sensors import read_error_runs
 from vtwm.episodes.presses import press
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
@@ -28,7 +29,6 @@ from vtwm.gelsight.envelope import promise
 from vtwm.gelsight.module import ForceModel
 from vtwm.gelsight.paper import PaperNetwork
 from vtwm.runs import Run
-from vtwm.sim.touch_errors import read_error_runs
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 QUIET = ("--trainer.accelerator=cpu", "--trainer.enable_progress_bar=false")

@@ -8,13 +8,13 @@ import pytest
 import torch
 
 from helpers import ROOT
-from vtwm.control.metrics import outcome
+from vtwm.envs.runner import run
 from vtwm.experiments import named
 from vtwm.policy.base import Policy
-from vtwm.policy.grip import GripPolicy
 from vtwm.policy.runtime import Runtime
-from vtwm.sim.conditions import conditions
-from vtwm.sim.runner import run
+from vtwm.tasks.lift.conditions import conditions
+from vtwm.tasks.lift.metrics import outcome
+from vtwm.tasks.lift.probe import GripPolicy
 
 BENCHMARK = runpy.run_path(str(ROOT / "benchmarks" / "faults.py"))
 HEALTHY, FAULTY, drive = (BENCHMARK[name] for name in ("HEALTHY", "FAULTY", "drive"))

@@ -10,10 +10,10 @@ from torch import nn
 from vtwm.datamodules.control import Start
 from vtwm.datamodules.samples import Signals
 from vtwm.episodes.schema import Layout
-from vtwm.policy.actor_critic import ActorCritic
-from vtwm.policy.assisted import AssistedFeedback
 from vtwm.policy.base import Reading, as_action
-from vtwm.policy.offline import IQL
+from vtwm.policy.paper.actor_critic import ActorCritic
+from vtwm.policy.paper.assisted import AssistedFeedback
+from vtwm.policy.paper.offline import IQL
 from vtwm.world.module import WorldModel
 
 SHAPES = {"force": [6], "proprio": [9], "action": [7], "peak": [2], "height": [1], "reward": [1]}

@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 
 from helpers import SHARED, needs_shared
-from vtwm.control import task
-from vtwm.control.metrics import outcome
-from vtwm.control.scripted import mean_normal
-from vtwm.control.tuned import TunedFeedback
+from vtwm.envs.runner import run
 from vtwm.experiments import named
-from vtwm.sim.builtin import Builtin
-from vtwm.sim.conditions import BOXES, Condition
-from vtwm.sim.runner import run
+from vtwm.tasks.lift import spec
+from vtwm.tasks.lift.builtin import Builtin
+from vtwm.tasks.lift.conditions import BOXES, LiftCondition
+from vtwm.tasks.lift.metrics import outcome
+from vtwm.tasks.lift.scripted import mean_normal
+from vtwm.tasks.lift.tuned import TunedFeedback
 
 OBJECTS = [
-    Condition(0, "id", box, BOXES.get(box, (0.02, 0.02, 0.025)), mass, friction, cap=20.0)
+    LiftCondition(0, "id", box, BOXES.get(box, (0.02, 0.02, 0.025)), mass, friction, cap=20.0)
     for box, mass, friction in [
         ("cube", 0.12, 0.6),
         ("squat", 0.25, 0.9),
@@ -47,12 +47,12 @@ def held():
 
 
 def test_shear_carries_the_weight(held):
-    shear = [episode.force[STILL][:, task.SHEARS_UP].sum(axis=1).mean() for episode in held]
+    shear = [episode.force[STILL][:, spec.SHEARS_UP].sum(axis=1).mean() for episode in held]
     np.testing.assert_allclose(shear, WEIGHTS, rtol=0.01)
 
 
 def test_the_fingers_push_equally_on_a_hanging_object(held):
-    np.testing.assert_allclose([episode.force[STILL][:, task.NORMALS] for episode in held], 7.0, rtol=0.03)
+    np.testing.assert_allclose([episode.force[STILL][:, spec.NORMALS] for episode in held], 7.0, rtol=0.03)
 
 
 def test_the_table_carries_the_weight_until_the_lift(held):
@@ -65,7 +65,7 @@ def test_the_table_carries_the_weight_until_the_lift(held):
 
 def test_a_firm_hold_does_not_creep(held):
     for episode in held:
-        depth = episode.proprio[STILL, task.HAND_Z] - episode.height[STILL, 0]
+        depth = episode.proprio[STILL, spec.HAND_Z] - episode.height[STILL, 0]
         assert np.ptp(depth) < 0.0003
         assert outcome(episode).success
 
@@ -74,13 +74,13 @@ def test_slip_begins_near_the_friction_limit():
     episodes = run(Loosening(force=7.0, lift_steps=25), OBJECTS)
     for episode, limit in zip(episodes, LIMITS, strict=True):
         sliding = 100 + np.flatnonzero(episode.slip[100:, 0] > 0.0001)[0]
-        assert episode.force[sliding - 1, task.NORMALS].mean() == pytest.approx(limit, rel=0.07)
+        assert episode.force[sliding - 1, spec.NORMALS].mean() == pytest.approx(limit, rel=0.07)
         assert outcome(episode).dropped
 
 
 def test_peaks_see_impacts_between_observations():
     slammed = run(named.controller("script"), [replace(OBJECTS[3], grip_rate=1.0, cap=6.0)])[0]
-    normals = slammed.force[:, task.NORMALS]
+    normals = slammed.force[:, spec.NORMALS]
     assert (slammed.peak >= normals).all()
     assert slammed.peak.max() > normals.max() + 0.5
     assert normals[STILL].mean() == pytest.approx(6.0, rel=0.02), "at rest the motor's cap is the force"
@@ -106,7 +106,7 @@ class Watching(TunedFeedback):
 def test_a_controller_sees_the_present_force():
     controller = Watching()
     episode = run(controller, OBJECTS[:1])[0]
-    np.testing.assert_array_equal(np.ravel(controller.seen), episode.force[:-1, task.NORMALS].mean(axis=1))
+    np.testing.assert_array_equal(np.ravel(controller.seen), episode.force[:-1, spec.NORMALS].mean(axis=1))
 
 
 @needs_shared
@@ -119,7 +119,9 @@ def test_replayed_recordings_agree_with_robosuite():
         rewards = np.array([demo["rewards"] for demo in demos])
     for name in ("script", "feedback"):
         own = [index for index, each in enumerate(tags) if each["controller"] == name]
-        ours = run(named.controller(name), [Condition.from_tags(tags[i]) for i in own], lowering="squeeze")
-        assert np.abs([e.force[1:] for e in ours] - forces[own])[..., task.NORMALS].mean() < 0.3
+        ours = run(
+            named.controller(name), [LiftCondition.from_tags(tags[i]) for i in own], lowering="squeeze"
+        )
+        assert np.abs([e.force[1:] for e in ours] - forces[own])[..., spec.NORMALS].mean() < 0.3
         assert np.abs([e.height[1:, 0] for e in ours] - heights[own]).mean() < 0.002
         assert np.abs([e.reward[1:, 0] for e in ours] - rewards[own]).mean() < 0.02

@@ -15,18 +15,18 @@ import vtwm as package
 from helpers import refusal, vtwm
 from lifting import fit_policy, policy_command
 from vtwm.callbacks import rehearsal
-from vtwm.control import task
-from vtwm.control.metrics import outcome
+from vtwm.envs.runner import run
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.experiments import named
-from vtwm.policy.grip import RESERVE, Grasp, GripPolicy, remember
 from vtwm.policy.methods import trained
 from vtwm.policy.runtime import GuardedController, Runtime
 from vtwm.runs import Run
 from vtwm.runs.checkpoints import read_checkpoint
-from vtwm.sim.conditions import PAPER_DOMAINS, conditions
-from vtwm.sim.runner import run
+from vtwm.tasks.lift import spec
+from vtwm.tasks.lift.conditions import PAPER_DOMAINS, conditions
+from vtwm.tasks.lift.metrics import outcome
+from vtwm.tasks.lift.probe import RESERVE, Grasp, GripPolicy, remember
 
 SHORT = ["--data.updates=6", "--model.imagined_share=0.5", "--rehearsal.episodes=4"]
 CONDITIONS = [each for domain in PAPER_DOMAINS for each in conditions(domain, 2, "tuning")]
@@ -35,14 +35,14 @@ CONDITIONS = [each for domain in PAPER_DOMAINS for each in conditions(domain, 2,
 @pytest.fixture(scope="module")
 def probed():
     episodes, state = run(named.controller("probe"), CONDITIONS), torch.zeros(8, GripPolicy.state_size)
-    for step in range(task.CONTROL_END):
+    for step in range(spec.CONTROL_END):
         signals = [[getattr(each, name)[step] for each in episodes] for name in ("force", "proprio")]
         state = remember(state, *(torch.from_numpy(np.stack(rows)) for rows in signals))
     return episodes, Grasp.of(state)
 
 
 def readings(episode):
-    steps = range(task.CONTROL_START, task.CONTROL_END)
+    steps = range(spec.CONTROL_START, spec.CONTROL_END)
     return [{"force": episode.force[step], "proprio": episode.proprio[step]} for step in steps]
 
 
@@ -165,7 +165,7 @@ def test_the_runtime_gives_the_commands_that_were_executed(probed):
     episode, runtime = probed[0][0], Runtime(GripPolicy())
     commands = [runtime.step(reading) for reading in readings(episode)]
     assert {command.status for command in commands} == {"ok"}
-    executed = episode.action[task.CONTROL_START : task.CONTROL_END]
+    executed = episode.action[spec.CONTROL_START : spec.CONTROL_END]
     np.testing.assert_allclose([command.action for command in commands], executed, atol=1e-5)
     assert commands[0].closing == pytest.approx(executed[0, 6] * 0.004)
 
@@ -237,5 +237,5 @@ def test_an_object_too_heavy_for_the_budget_is_let_go():
     heavy = [each for each in CONDITIONS if each.needed_force > 4]
     assert heavy
     for episode in run(named.controller("probe", 4), heavy):
-        assert episode.height.max() < task.ALOFT
-        assert not episode.peak[task.CONTROL_END :].any() and episode.peak.max() < 4
+        assert episode.height.max() < spec.ALOFT
+        assert not episode.peak[spec.CONTROL_END :].any() and episode.peak.max() < 4

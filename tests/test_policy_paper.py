@@ -12,21 +12,21 @@ import vtwm as package
 from helpers import refusal, vtwm
 from lifting import fit_policy, fit_world, policy_command
 from vtwm import conf
-from vtwm.control import task
 from vtwm.datamodules.batches import Batches, Pack
 from vtwm.datamodules.windows import WindowCutter
+from vtwm.envs.runner import run
 from vtwm.episodes.store import Store
 from vtwm.experiments import named
 from vtwm.policy.base import Reading
-from vtwm.policy.cloning import CloningFirst
-from vtwm.policy.imagination import Dream, every_step
 from vtwm.policy.methods import trained
-from vtwm.policy.offline import IQL
-from vtwm.policy.rewards import height_reward, penalty
+from vtwm.policy.paper.cloning import CloningFirst
+from vtwm.policy.paper.imagination import Dream, every_step
+from vtwm.policy.paper.offline import IQL
+from vtwm.policy.paper.rewards import height_reward, penalty
 from vtwm.runs import Run
 from vtwm.runs.checkpoints import digest, read_checkpoint
-from vtwm.sim.conditions import conditions
-from vtwm.sim.runner import run
+from vtwm.tasks.lift import spec
+from vtwm.tasks.lift.conditions import conditions
 
 SHORT = [
     "--data.updates=4",
@@ -215,7 +215,7 @@ def test_cloning_learns_the_recorded_commands(lift_store, tmp_path):
     fit_policy(tmp_path / "bc", "--config=paper/bc", *options, "--model.lr=2e-3")
     store = Store(lift_store)
     commands = np.concatenate(
-        [store.read(name).action[44:135, task.COMMAND] for name in store.splits["valid"]]
+        [store.read(name).action[44:135, spec.COMMAND] for name in store.splits["valid"]]
     )
     assert (
         json.loads((tmp_path / "bc" / "metrics.json").read_text())["valid/action_mse"]
@@ -227,8 +227,8 @@ def test_cloning_learns_the_recorded_commands(lift_store, tmp_path):
 def test_assisted_feedback_stays_within_an_offset_of_force_feedback(world, request):
     controller = named.controller(f"assisted-guard:{request.getfixturevalue(world)}")
     episode = run(controller, conditions("id", 1, "tuning"))[0]
-    steps = slice(task.CONTROL_START, task.CONTROL_END)
-    normals = episode.force[steps][:, task.NORMALS]
+    steps = slice(spec.CONTROL_START, spec.CONTROL_END)
+    normals = episode.force[steps][:, spec.NORMALS]
     base = np.where(normals.max(1) >= 7.25, -0.25, np.clip(0.12 * (5 - normals.mean(1)), -0.25, 0.35))
     candidates = np.clip(base[:, None] + [-0.1, 0, 0.1], -0.25, 0.35)
     assert np.abs(candidates - episode.action[steps, 6:]).min(1).max() < 1e-5

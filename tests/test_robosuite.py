@@ -8,16 +8,15 @@ import numpy as np
 import pytest
 
 from helpers import SHARED, refusal
-from vtwm.control import task
-from vtwm.control.metrics import outcome
+from vtwm.envs.runner import run
 from vtwm.errors import InputError
 from vtwm.experiments import named
-from vtwm.sim import panda
 from vtwm.sim.base import SimulatorError
-from vtwm.sim.conditions import BOXES, Condition
-from vtwm.sim.runner import run
+from vtwm.tasks.lift import panda, spec
+from vtwm.tasks.lift.conditions import BOXES, LiftCondition
+from vtwm.tasks.lift.metrics import outcome
 
-BOX = Condition(0, "id", "tall", BOXES["tall"], mass=0.25, friction=0.6, cap=12.0)
+BOX = LiftCondition(0, "id", "tall", BOXES["tall"], mass=0.25, friction=0.6, cap=12.0)
 
 
 def installed():
@@ -32,7 +31,7 @@ def test_robosuite_lifts_a_box_and_its_death_is_an_error():
     with closing(panda.Robosuite(workers=1)) as simulator:
         episode = run(named.controller("feedback"), [BOX], simulator)[0]
         assert outcome(episode).success and outcome(episode).grip_force == pytest.approx(5, abs=0.05)
-        assert episode.force[125:135, task.SHEARS_UP].sum(axis=1) == pytest.approx(0.25 * 9.81, rel=0.02)
+        assert episode.force[125:135, spec.SHEARS_UP].sum(axis=1) == pytest.approx(0.25 * 9.81, rel=0.02)
         assert np.abs(run(named.controller("feedback"), [BOX])[0].height - episode.height).max() < 0.003
 
         if SHARED.is_dir():
@@ -40,7 +39,7 @@ def test_robosuite_lifts_a_box_and_its_death_is_an_error():
                 demo = file["data/demo_1"]
                 tags, recorded = json.loads(demo.attrs["condition"]), demo["next_obs/finger_force"][()]
             controller = named.controller(tags["controller"])
-            replay = run(controller, [Condition.from_tags(tags)], simulator, "squeeze")[0]
+            replay = run(controller, [LiftCondition.from_tags(tags)], simulator, "squeeze")[0]
             assert recorded.any() and np.abs(replay.force[1:] - recorded).mean() < 0.02
 
         simulator.workers[0].process.kill()

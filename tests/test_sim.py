@@ -10,15 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+from vtwm.envs.runner import run, traces
+from vtwm.envs.sensors import TouchErrors
 from vtwm.errors import InputError
 from vtwm.experiments import named
-from vtwm.sim.builtin import Builtin
-from vtwm.sim.camera import Camera
-from vtwm.sim.conditions import DOMAINS, STREAMS, Condition, condition, conditions, episode_seeds
 from vtwm.sim.rotations import matrices
-from vtwm.sim.runner import run, traces
-from vtwm.sim.signals import native_reward, slip_and_drop
-from vtwm.sim.touch_errors import TouchErrors
+from vtwm.tasks.lift.builtin import Builtin
+from vtwm.tasks.lift.camera import Camera
+from vtwm.tasks.lift.conditions import DOMAINS, STREAMS, LiftCondition, condition, conditions, episode_seeds
+from vtwm.tasks.lift.signals import native_reward, slip_and_drop
 
 SEEDS = st.integers(0, 2**32 - 1)
 
@@ -55,7 +55,7 @@ def test_every_object_can_be_lifted_within_the_budget(domain, seed):
 @given(st.sampled_from(list(DOMAINS)), SEEDS)
 def test_a_condition_survives_its_tags(domain, seed):
     drawn = condition(domain, seed)
-    assert Condition.from_tags(json.loads(json.dumps(drawn.tags()))) == drawn
+    assert LiftCondition.from_tags(json.loads(json.dumps(drawn.tags()))) == drawn
 
 
 @given(SEEDS)

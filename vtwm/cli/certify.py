@@ -6,7 +6,6 @@ from pathlib import Path
 
 from vtwm.cli.episode_options import add_domains_option, add_episode_options
 from vtwm.cli.progress import progress_bar
-from vtwm.control import task
 from vtwm.control.certificate import Limits, Record, certify
 from vtwm.control.episode_log import read_log
 from vtwm.errors import InputError
@@ -14,14 +13,15 @@ from vtwm.experiments import named
 from vtwm.experiments.evaluation import Trial, evaluate
 from vtwm.files import read_json, write_json
 from vtwm.folders import progress_path, staged
-from vtwm.sim.conditions import MAX_SEED, PAPER_DOMAINS, require_count
+from vtwm.tasks.lift import spec
+from vtwm.tasks.lift.conditions import MAX_SEED, PAPER_DOMAINS, require_count
 
 
 def main(argv: list[str]) -> None:
     args = _parser().parse_intermixed_args(argv)
     limits = Limits(args.max_violation_rate, args.max_drop_rate, args.confidence)
     if args.budget is not None:
-        task.require_budget(args.budget)
+        spec.require_budget(args.budget)
     if bool(args.controllers) == bool(args.log):
         raise InputError("give either controllers to execute, or --log")
     with staged(args.out) as folder:
@@ -29,7 +29,7 @@ def main(argv: list[str]) -> None:
             log = read_log(args.log, args.budget)
             records, source = log.records, f"{args.log.name}, {log.rule}"
         else:
-            args.budget = args.budget or task.BUDGET
+            args.budget = args.budget or spec.BUDGET
             records, source = _execute(args, folder)
         chosen, results = certify(records, limits, source)
         print(results)

@@ -10,7 +10,7 @@ from vtwm.cli.progress import progress_bar
 from vtwm.errors import InputError
 from vtwm.experiments.collection import SHARDS, Recipe, collect, collect_in_shards
 from vtwm.experiments.named import NAMES
-from vtwm.sim.conditions import DOMAINS
+from vtwm.tasks.lift.conditions import DOMAINS
 
 DEFAULT_SHARDS = 4
 

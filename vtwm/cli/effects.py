@@ -7,7 +7,7 @@ from vtwm.cli.episode_options import add_network_option
 from vtwm.experiments.action_effects import action_effects
 from vtwm.folders import require_unused, staged
 from vtwm.runs import Run
-from vtwm.sim.conditions import DOMAINS
+from vtwm.tasks.lift.conditions import DOMAINS
 
 
 def main(argv: list[str]) -> None:

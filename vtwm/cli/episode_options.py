@@ -2,9 +2,9 @@
 
 import argparse
 
-from vtwm.control import task
-from vtwm.sim.conditions import DOMAINS
-from vtwm.sim.simulators import SIMULATORS
+from vtwm.tasks.lift import spec
+from vtwm.tasks.lift.conditions import DOMAINS
+from vtwm.tasks.lift.simulators import SIMULATORS
 
 
 def add_domains_option(parser: argparse.ArgumentParser, default: str = "the first four") -> None:
@@ -19,11 +19,11 @@ def add_episode_options(parser: argparse.ArgumentParser, seed: int | None = 0) -
     add("--simulator", choices=SIMULATORS, default="builtin", help="(default: builtin)")
     add(
         "--lowering",
-        choices=task.LOWERINGS,
+        choices=spec.LOWERINGS,
         default="hold",
         help="hold the grip while lowering, or keep squeezing as the study does (default: hold)",
     )
-    add("--budget", type=float, default=task.BUDGET, metavar="NEWTONS", help="the force budget (default: 8)")
+    add("--budget", type=float, default=spec.BUDGET, metavar="NEWTONS", help="the force budget (default: 8)")
     add("--workers", type=int, metavar="N", help="the simulator's threads or processes (default: one a core)")
 
 

@@ -8,14 +8,14 @@ from typing import Any
 
 from vtwm.cli.episode_options import add_domains_option, add_episode_options
 from vtwm.cli.progress import progress_bar
+from vtwm.envs.sensors import TouchErrors, read_error_runs
 from vtwm.errors import InputError
 from vtwm.experiments import named
 from vtwm.experiments.evaluation import Evaluation, Trial, evaluate
 from vtwm.files import write_json
 from vtwm.folders import progress_path, require_unused, staged
 from vtwm.results import Results
-from vtwm.sim.conditions import PAPER_DOMAINS
-from vtwm.sim.touch_errors import TouchErrors, read_error_runs
+from vtwm.tasks.lift.conditions import PAPER_DOMAINS
 
 MAX_VIDEOS = 20
 

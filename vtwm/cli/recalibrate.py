@@ -8,7 +8,7 @@ import yaml
 
 from vtwm.calibration import Calibration
 from vtwm.cli.episode_options import add_domains_option, add_episode_options, add_network_option
-from vtwm.control import task
+from vtwm.envs.recording import Part, recorded
 from vtwm.episodes.store import MANIFEST, Store
 from vtwm.errors import InputError
 from vtwm.experiments import named
@@ -16,14 +16,14 @@ from vtwm.files import read_json, write_bytes, write_json
 from vtwm.folders import progress_path, require_unused, staged
 from vtwm.results import Cell, Results, Table
 from vtwm.runs import Run
-from vtwm.sim.conditions import conditions
-from vtwm.sim.recording import Part, recorded
-from vtwm.sim.simulators import open_simulator
+from vtwm.tasks.lift import spec
+from vtwm.tasks.lift.conditions import conditions
+from vtwm.tasks.lift.simulators import open_simulator
 
 
 def main(argv: list[str]) -> None:
     args = _parser().parse_intermixed_args(argv)
-    task.require_budget(args.budget)
+    spec.require_budget(args.budget)
     for path in filter(None, (args.out, args.report)):
         require_unused(path)
     if args.out and len(args.sources) > 1:

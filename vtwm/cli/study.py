@@ -18,7 +18,7 @@ from vtwm.parallel import usable_cores
 from vtwm.report.page import write_page
 from vtwm.results import CONTENTS
 from vtwm.runs import Run
-from vtwm.sim.simulators import SIMULATORS
+from vtwm.tasks.lift.simulators import SIMULATORS
 
 MAX_SEEDS = 30
 

@@ -1,32 +1,43 @@
-"""What every controller sees and does, whether it is scripted or learned."""
+"""What every controller sees and does, whether it is written by hand or learned."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
+from vtwm.errors import InputError
 
-@dataclass(frozen=True)
+Arrays = dict[str, np.ndarray]
+"""Signals by name, each with a first axis of B episodes."""
+
+
+class MissingSignal(InputError, AttributeError):
+    """A controller asked for a signal that its robot does not give."""
+
+
 class Observation:
-    """One moment of B episodes that run in step. Arrays are float32, as in a store."""
+    """One moment of B episodes that run in step. `observation.force` is `observation["force"]`.
 
-    force: np.ndarray
-    """(B, 6) N: normal force, upward shear and shear across, for one finger and then the other."""
-    proprio: np.ndarray
-    """(B, 9): hand position in m, its quaternion (x, y, z, w), and the finger positions in m."""
-    image: np.ndarray | None
-    """(B, 64, 64, 3) uint8 where the controller `needs_camera`, else None."""
-    action: np.ndarray
-    """(B, 7): the executed action that led here; zeros at step 0."""
-    step: int
-    """The number of actions so far."""
+    Each signal is (B, ...) float32, or uint8 for an image. `image` is None unless the controller
+    `needs_camera`. `action` is the executed one that led here, and `step` the number of actions so far.
+    """
+
+    def __init__(self, action: np.ndarray, step: int, **signals: np.ndarray) -> None:
+        self.action, self.step, self.signals = action, step, signals
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in (signals := vars(self).get("signals", {})):
+            raise MissingSignal(f"the controller reads {name}, but it is given only {', '.join(signals)}")
+        return signals[name]
+
+    def __getattr__(self, name: str) -> Any:
+        return self.signals.get(name) if name == "image" else self[name]
 
 
 class Controller(Protocol):
     """A stateful controller of B episodes at once.
 
-    It is shown observations 0 to 149 in order, so that it can keep a history. Its commands are
-    executed at steps 44 to 134, clipped to [−1, 1], and ignored at the others.
+    It is shown every observation but the last in order, so that it can keep a history. Its commands are
+    executed during the task's `control` steps, clipped to [−1, 1], and ignored at the others.
     """
 
     needs_camera: bool
@@ -35,4 +46,4 @@ class Controller(Protocol):
         """Forget everything: `batch_size` new episodes begin."""
 
     def step(self, observation: Observation) -> np.ndarray:
-        """(B, 2): vertical command and gripper rate."""
+        """(B, commands): the columns of an action that the task's `command` names."""

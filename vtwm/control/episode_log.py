@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from vtwm.control import task
 from vtwm.control.certificate import Record
 from vtwm.control.log_columns import flags, text, violations
 from vtwm.control.log_rows import require_a_row_an_episode
@@ -16,6 +15,7 @@ from vtwm.episodes.names import label
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.importers.tables import CsvTable, read_table
+from vtwm.tasks.lift import spec
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def _from_store(store: Store, budget: float | None) -> Log:
         raise InputError(f"{store.root} needs the signals peak and dropped to be certified")
     if (unit := store.layout.signals["peak"].unit) != "N":
         raise InputError(f"{store.root}: peak must be in N to be held against a budget, not in {unit!r}")
-    budget = budget or store.source.get("budget") or task.BUDGET
+    budget = budget or store.source.get("budget") or spec.BUDGET
     episodes: dict[str, list[str]] = {}
     for name, entry in store.entries.items():
         episodes.setdefault(str(entry.tags.get("controller", store.root.name)), []).append(name)

@@ -5,11 +5,11 @@ import unicodedata
 
 import numpy as np
 
-from vtwm.control import task
 from vtwm.episodes.names import key
 from vtwm.errors import InputError
 from vtwm.importers.tables import CsvTable
 from vtwm.importers.units import name_and_unit, newtons
+from vtwm.tasks.lift import spec
 
 FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 VIOLATED = re.compile(r"(force_)?violat(ed|ions?)|crushed")
@@ -55,7 +55,7 @@ def violations(table: CsvTable, asked: float | None) -> tuple[np.ndarray, str]:
             _refuse(table, recorded > asked, f"a budget as low as {asked:g} N needs a column peak_force")
         return flagged, "violations as the log flags them"
 
-    budgets = np.full(len(flagged), asked or task.BUDGET) if asked or recorded is None else recorded
+    budgets = np.full(len(flagged), asked or spec.BUDGET) if asked or recorded is None else recorded
     peaks = np.max([_peaks(table, column, budgets) for column in peak_columns], axis=0)
     violated, rule = peaks > budgets, f"budget {_span(budgets)} N"
     if (within := flagged & ~violated).any():

@@ -119,7 +119,7 @@ class Layout:
     one's largest since the row before. With none, `force` is one sensor, and `peak` its largest magnitude."""
     rate_hz: float | None = None
     task: str | None = None
-    """`lift` where the episodes have that task's hand, signals and conventions."""
+    """The task whose robot, signals and conventions the episodes have, if any."""
     symmetries: Symmetries = field(default_factory=Symmetries)
 
     def __post_init__(self) -> None:
@@ -136,9 +136,7 @@ class Layout:
         for signal, width in widths.items():
             if self.width(signal) not in (0, width):
                 raise InputError(f"{signal} has {self.width(signal)} channels, expected {width}")
-        if self.task not in (None, "lift"):
-            raise InputError(f"the only task that a store can declare is lift, not {self.task!r}")
-        if self.task and not lift.fits(self.signals, self.normals):
+        if self.task == "lift" and not lift.fits(self.signals, self.normals):
             needs = ", ".join(f"{width} of {name}" for name, width in lift.WIDTHS.items())
             raise InputError(
                 f"the task lift needs these channels: {needs}, with normals {list(lift.NORMALS)}"
@@ -161,7 +159,7 @@ class Layout:
         signals = {name: known.get(name) or Signal.standard(name, tuple(shapes[name])) for name in names}
         # A signal that the task does not know would stay as it is in the task's mirror, wrongly.
         standard = all(name in STANDARD or signal.is_image for name, signal in signals.items())
-        symmetries = symmetries or (lift.symmetries(signals) if task and standard else Symmetries())
+        symmetries = symmetries or (lift.symmetries(signals) if task == "lift" and standard else Symmetries())
         return cls(signals, tuple(normals), rate_hz, task, symmetries)
 
     @classmethod

@@ -4,13 +4,13 @@ from contextlib import closing
 
 import numpy as np
 
-from vtwm.control import task
-from vtwm.control.scripted import Feedback
 from vtwm.datamodules.samples import HORIZON
+from vtwm.envs.runner import run
 from vtwm.results import Results, Table
-from vtwm.sim.builtin import Builtin
-from vtwm.sim.conditions import Condition, conditions
-from vtwm.sim.runner import run
+from vtwm.tasks.lift import spec
+from vtwm.tasks.lift.builtin import Builtin
+from vtwm.tasks.lift.conditions import LiftCondition, conditions
+from vtwm.tasks.lift.scripted import Feedback
 from vtwm.world.forecaster import Forecaster
 
 BRANCH_STEPS = (44, 78, 112)
@@ -21,7 +21,7 @@ def action_effects(forecaster: Forecaster, domain: str = "id", episodes: int = 1
 
     The error is that of each branch's difference from the centre action's. Persistence predicts none.
     """
-    task.require_standard(forecaster.layout, "the action-effect test")
+    spec.require_standard(forecaster.layout, "the action-effect test")
     chosen = conditions(domain, episodes, "evaluation", seed)
     with closing(Builtin()) as simulator:
         size = simulator.batch_size
@@ -40,10 +40,10 @@ def action_effects(forecaster: Forecaster, domain: str = "id", episodes: int = 1
     )
 
 
-def _branch(forecaster: Forecaster, chosen: list[Condition], simulator: Builtin) -> np.ndarray:
+def _branch(forecaster: Forecaster, chosen: list[LiftCondition], simulator: Builtin) -> np.ndarray:
     """(branch steps, 2) N: the model's error and the true effect, summed over the episodes."""
-    offsets = np.zeros((len(task.OFFSETS), task.ACTION_SIZE), np.float32)
-    offsets[:, task.COMMAND] = task.OFFSETS
+    offsets = np.zeros((len(spec.OFFSETS), spec.ACTION_SIZE), np.float32)
+    offsets[:, spec.COMMAND] = spec.OFFSETS
     recorded = run(Feedback(), chosen, simulator, camera=forecaster.model.camera)
     actions = np.stack([np.asarray(episode.action) for episode in recorded], axis=1)
     simulator.reset(chosen)

@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from vtwm.control import task
+from vtwm.envs.recording import Part, record
+from vtwm.envs.runner import episode_name
 from vtwm.episodes.store import MANIFEST, Store, StoreWriter, same_recipe, writing
 from vtwm.errors import InputError
 from vtwm.experiments import named
 from vtwm.folders import wait_for
 from vtwm.sim.base import SimulatorError
-from vtwm.sim.conditions import PAPER_DOMAINS, Condition, conditions, require_count
-from vtwm.sim.recording import Part, record
-from vtwm.sim.runner import episode_name
-from vtwm.sim.simulators import open_simulator
+from vtwm.tasks.lift import spec
+from vtwm.tasks.lift.conditions import PAPER_DOMAINS, LiftCondition, conditions, require_count
+from vtwm.tasks.lift.simulators import open_simulator
 
 SHARDS = "shards"
 """The folder in an unfinished store where each shard is a store of its own."""
 MAX_SHARDS = 1000
 
-Plan = list[tuple[int, Condition]]
+Plan = list[tuple[int, LiftCondition]]
 """Episodes in a store's order, each with its controller's place in `Recipe.controller_names`."""
 
 
@@ -43,14 +43,14 @@ class Recipe:
     """Names or run folders, which take turns within each split; by default the study's, or `explore`."""
     lowering: str = "hold"
     camera: bool = True
-    budget: float = task.BUDGET
+    budget: float = spec.BUDGET
 
     def __post_init__(self) -> None:
         if self.version not in (1, 2):
             raise InputError(f"the study has versions 1 and 2, not {self.version}")
         if self.episodes is not None:
             require_count(self.episodes)
-        task.require_budget(self.budget)
+        spec.require_budget(self.budget)
 
     def controller_names(self) -> tuple[str, ...]:
         if self.controllers:
@@ -59,7 +59,7 @@ class Recipe:
             return ("explore",)
         return ("script",) if self.version == 1 else ("script", "feedback")
 
-    def splits(self) -> dict[str, list[Condition]]:
+    def splits(self) -> dict[str, list[LiftCondition]]:
         """The conditions of each split that has any."""
         if self.version == 1:
             fit, tests, counts = "v1_id", {"id": "v1_id", "ood": "v1_ood"}, [80, 16, 24, 20, 20]
@@ -124,7 +124,7 @@ def collect(
 
     with (
         open_simulator(recipe.simulator, workers) as simulator,
-        writing(out, source, task.NORMALS, task.RATE_HZ, task="lift") as writer,
+        writing(out, source, spec.NORMALS, spec.RATE_HZ, task="lift") as writer,
     ):
         record(writer, parts, simulator, recipe.lowering, recipe.camera, progress)
         return writer.finish({}) if shard else _finish(writer, recipe)
@@ -150,7 +150,7 @@ def collect_in_shards(
 
     with (
         open_simulator(recipe.simulator),
-        writing(out, source, task.NORMALS, task.RATE_HZ, task="lift") as writer,
+        writing(out, source, spec.NORMALS, spec.RATE_HZ, task="lift") as writer,
     ):
         names = [[episode_name(each) for _, each in _shard(plan, index, count)] for index in range(count)]
         folders = {

@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from vtwm.control import task
 from vtwm.control.base import Controller
-from vtwm.control.metrics import Outcome, outcome
+from vtwm.envs.runner import Trace, traces
+from vtwm.envs.sensors import TouchErrors
 from vtwm.errors import InputError
 from vtwm.files import read_json, write_json
 from vtwm.results import Cell, Table
 from vtwm.sim.base import Simulator
-from vtwm.sim.conditions import PAPER_DOMAINS, Condition, conditions
-from vtwm.sim.runner import Trace, traces
-from vtwm.sim.simulators import open_simulator
-from vtwm.sim.touch_errors import TouchErrors
+from vtwm.tasks.lift import spec
+from vtwm.tasks.lift.conditions import PAPER_DOMAINS, LiftCondition, conditions
+from vtwm.tasks.lift.metrics import Outcome, outcome
+from vtwm.tasks.lift.simulators import open_simulator
 
 MAX_TOTAL = 1_000_000
 """Episodes in one evaluation, over all controllers and domains."""
@@ -35,22 +35,22 @@ class Trial:
     """`tuning` gives other environments, on which to choose settings and checkpoints."""
     simulator: str = "builtin"
     lowering: str = "hold"
-    budget: float = task.BUDGET
+    budget: float = spec.BUDGET
     errors: TouchErrors = field(default_factory=TouchErrors)
 
     def __post_init__(self) -> None:
-        task.require_budget(self.budget)
+        spec.require_budget(self.budget)
         if not self.domains or len(set(self.domains)) < len(self.domains):
             raise InputError(f"name at least one domain, and each once, not {', '.join(self.domains)}")
 
-    def conditions(self) -> list[Condition]:
+    def conditions(self) -> list[LiftCondition]:
         return [each for d in self.domains for each in conditions(d, self.episodes, self.stream, self.seed)]
 
 
 @dataclass
 class Evaluation:
     trial: Trial
-    conditions: list[Condition]
+    conditions: list[LiftCondition]
     outcomes: dict[str, list[list[Outcome]]]
     """For each controller, each of its runs' outcomes in each environment."""
     examples: list[dict[str, Trace]]
@@ -134,7 +134,7 @@ def evaluate(
 
 
 def _judged(
-    controller: Controller, batch: list[Condition], simulator: Simulator, trial: Trial, saved: Path | None
+    controller: Controller, batch: list[LiftCondition], simulator: Simulator, trial: Trial, saved: Path | None
 ) -> list[Outcome]:
     if saved and saved.exists():
         return [Outcome(*values) for values in read_json(saved)]
@@ -145,7 +145,7 @@ def _judged(
     return outcomes
 
 
-def _examples(evaluation: Evaluation, count: int) -> list[Condition]:
+def _examples(evaluation: Evaluation, count: int) -> list[LiftCondition]:
     """Each domain's first environments, with priority for those where the controllers' verdicts differ."""
     wins = np.array([evaluation.values(name, "success")[0] for name in evaluation.outcomes])
     ranked = [evaluation.conditions[i] for i in np.argsort(np.ptp(wins, axis=0) == 0, kind="stable")]

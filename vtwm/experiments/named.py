@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from vtwm.control import task
 from vtwm.control.base import Controller
-from vtwm.control.explore import Explore, Nudged
-from vtwm.control.scripted import Feedback, ScriptController
-from vtwm.control.tuned import Reflex, TunedFeedback
 from vtwm.errors import InputError
 from vtwm.runs import Run
+from vtwm.tasks.lift import spec
+from vtwm.tasks.lift.explore import Explore, Nudged
+from vtwm.tasks.lift.scripted import Feedback, ScriptController
+from vtwm.tasks.lift.tuned import Reflex, TunedFeedback
 
 BUILT_IN: dict[str, Callable[[float], Controller]] = {
     "script": lambda budget: ScriptController(),
@@ -26,7 +26,7 @@ ASSISTED = {"assisted": False, "assisted-guard": True}
 NAMES = ", ".join([*BUILT_IN, "probe", *(f"{name}:WORLD_MODEL" for name in ASSISTED)])
 
 
-def controller(name: str, budget: float = task.BUDGET) -> Controller:
+def controller(name: str, budget: float = spec.BUDGET) -> Controller:
     """One of `NAMES` for a force budget in N, or the policy in a run folder."""
     if name in BUILT_IN:
         return BUILT_IN[name](budget)
@@ -35,10 +35,10 @@ def controller(name: str, budget: float = task.BUDGET) -> Controller:
         raise InputError(f"controller {name!r} is neither a run folder nor one of {NAMES}")
 
     # Here, as torch takes seconds to import and the controllers above do without it.
-    from vtwm.policy.assisted import AssistedFeedback
     from vtwm.policy.base import PolicyController
-    from vtwm.policy.grip import GripPolicy
+    from vtwm.policy.paper.assisted import AssistedFeedback
     from vtwm.policy.runtime import GuardedController
+    from vtwm.tasks.lift.probe import GripPolicy
 
     if kind in ASSISTED and world:  # the study's baseline, which keeps the script's clock and is not deployed
         model = Run.open(world, "wm").load().model
@@ -57,7 +57,7 @@ def weights(*controllers: Controller) -> list[str]:
     return list(map(digest, policies))
 
 
-def methods(arguments: Sequence[str], budget: float = task.BUDGET) -> dict[str, list[Controller]]:
+def methods(arguments: Sequence[str], budget: float = spec.BUDGET) -> dict[str, list[Controller]]:
     """Controllers by name. `NAME=A,B` names several, such as the training seeds of one method."""
     found: dict[str, list[Controller]] = {}
     for argument in arguments:

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from vtwm.control.metrics import PHASES
 from vtwm.experiments.comparison import POOLED, Estimates, averages, differences
 from vtwm.experiments.evaluation import Evaluation
 from vtwm.results import Cell, Results, Table
 from vtwm.stats.bootstrap import Interval
+from vtwm.tasks.lift.metrics import PHASES
 
 HEADINGS = {
     "success": "success, %",

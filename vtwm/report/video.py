@@ -10,14 +10,14 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont
 
-from vtwm.control import task
-from vtwm.control.metrics import outcome
+from vtwm.envs.runner import Trace, episode_name
 from vtwm.experiments.evaluation import Trial
 from vtwm.files import atomic
 from vtwm.parallel import threaded
 from vtwm.report.controllers import colour, label
-from vtwm.sim.camera import Camera
-from vtwm.sim.runner import Trace, episode_name
+from vtwm.tasks.lift import spec
+from vtwm.tasks.lift.camera import Camera
+from vtwm.tasks.lift.metrics import outcome
 
 WIDTH, HEIGHT = 1920, 1080
 PANELS = 4
@@ -48,7 +48,7 @@ class Panel:
         self.name, self.colour, self.trace, self.budget = name, colour(index), trace, budget
         self.episode = trace.episode()
         self.lifted = outcome(self.episode, budget).lifted
-        self.grip = self.episode.force[:, task.NORMALS].mean(axis=1)
+        self.grip = self.episode.force[:, spec.NORMALS].mean(axis=1)
         self.peak = trace.states.peak.max(axis=1)
 
     def status(self, step: int) -> tuple[str, tuple[int, int, int]] | None:
@@ -57,11 +57,11 @@ class Panel:
         faults = {
             "over budget": self.peak[: step + 1].max() > self.budget,
             "dropped": self.episode.dropped[step, 0],
-            "not lifted": step >= task.CONTROL_END and not self.lifted,
+            "not lifted": step >= spec.CONTROL_END and not self.lifted,
         }
         if any(faults.values()):
             return ", ".join(fault for fault, happened in faults.items() if happened), BAD
-        return ("success", GOOD) if step == task.STEPS else None
+        return ("success", GOOD) if step == spec.STEPS else None
 
 
 def _frames(panels: list[Panel], setting: str) -> Iterator[np.ndarray]:
@@ -72,7 +72,7 @@ def _frames(panels: list[Panel], setting: str) -> Iterator[np.ndarray]:
     frame, finished = _backdrops(panels, lefts, width, setting)
     camera = Camera(width, SCENE_HEIGHT, eye=(0.6, -0.24, 1.17), target=(0, 0, 0.92), fovy=29, samples=2)
     font = ImageFont.truetype(findfont("DejaVu Sans"), 28)
-    for step in range(task.STEPS + 1):
+    for step in range(spec.STEPS + 1):
         for panel, left in zip(panels, lefts, strict=True):
             scene = Image.fromarray(panel.trace.frames(camera, slice(step, step + 1))[0])
             draw = ImageDraw.Draw(scene)
@@ -81,10 +81,10 @@ def _frames(panels: list[Panel], setting: str) -> Iterator[np.ndarray]:
                 draw.rectangle((0, 0, width, 48), status[1])
                 draw.text((width / 2, 24), status[0], "white", font, "mm")
             frame[SCENE_TOP : SCENE_TOP + SCENE_HEIGHT, left : left + width] = scene
-            past = np.s_[PLOT_TOP : PLOT_TOP + PLOT_HEIGHT, left : left + width * step // task.STEPS]
+            past = np.s_[PLOT_TOP : PLOT_TOP + PLOT_HEIGHT, left : left + width * step // spec.STEPS]
             frame[past] = finished[past]
         yield frame
-    yield from [frame] * task.RATE_HZ
+    yield from [frame] * spec.RATE_HZ
 
 
 def _backdrops(
@@ -98,7 +98,7 @@ def _backdrops(
     figure.text(0.5, 0.968, title, size=26, ha="center", va="center")
     figure.text(0.5, 0.93, setting, size=17, ha="center", va="center", color="0.35")
     top = 1.08 * max(budget, *(panel.peak.max() for panel in panels))
-    time, traces = np.arange(task.STEPS + 1) / task.RATE_HZ, []
+    time, traces = np.arange(spec.STEPS + 1) / spec.RATE_HZ, []
     for panel, left in zip(panels, lefts, strict=True):
         name = label(panel.name, width // 21)
         figure.text(
@@ -134,7 +134,7 @@ def _backdrops(
 def _encode(path: Path, frames: Iterator[np.ndarray]) -> None:
     """H.264 in yuv420p, which browsers and slide programs play."""
     with atomic(path) as scratch, av.open(str(scratch), "w", options={"movflags": "+faststart"}) as container:
-        stream = container.add_stream("libx264", task.RATE_HZ, options={"crf": "18", "preset": "ultrafast"})
+        stream = container.add_stream("libx264", spec.RATE_HZ, options={"crf": "18", "preset": "ultrafast"})
         stream.width, stream.height, stream.pix_fmt = WIDTH, HEIGHT, "yuv420p"
         stream.thread_type = "AUTO"
         copies = (av.VideoFrame.from_ndarray(frame, format="rgb24") for frame in frames)

@@ -11,7 +11,7 @@ FORMAT = "vtwm-run"
 VERSION = 2
 LOADERS = {
     "wm": "vtwm.world.forecaster",
-    "policy": "vtwm.policy.runtime",
+    "policy": "vtwm.policy.methods",
     "gelsight": "vtwm.gelsight.estimator",
 }
 """For each kind of run, the module whose `load(run)` gives the object that users call."""

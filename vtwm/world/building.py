@@ -1,13 +1,11 @@
 """Builds the network that a world model's settings name: one of the package's, or a user's own."""
 
-import pkgutil
-import sys
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from vtwm.episodes.schema import Layout
 from vtwm.errors import InputError
+from vtwm.plugins import named_class
 from vtwm.world.ensemble import Ensemble
 from vtwm.world.format1 import ResidualNetwork
 from vtwm.world.network import Dynamics
@@ -50,15 +48,7 @@ def _users_network(spec: dict[str, Any], layout: Layout) -> Dynamics:
     """From `{class_path: module.Class, init_args: {...}}`. The module may be in the working directory."""
     if not isinstance(path := spec.get("class_path"), str) or spec.keys() - {"class_path", "init_args"}:
         raise InputError("model.network takes a class_path, such as my_module.MyNetwork, and its init_args")
-    sys.path.append(here := str(Path.cwd()))
-    try:
-        cls = pkgutil.resolve_name(path)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"model.network.class_path {path} cannot be imported: {error}") from None
-    finally:
-        sys.path.remove(here)
-    if not (isinstance(cls, type) and issubclass(cls, Dynamics)):
-        raise InputError(f"model.network.class_path {path} must be a subclass of vtwm.world.network.Dynamics")
+    cls = named_class(path, "model.network.class_path", Dynamics)
     try:
         return cls(layout, **spec.get("init_args") or {})
     except TypeError as error:

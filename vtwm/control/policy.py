@@ -1,0 +1,57 @@
+"""A policy is a pure function of its state, so one definition serves execution, imagination and export."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from vtwm.control.base import Observation
+from vtwm.control.guard import Guard, Guarded, Reading
+
+
+class Policy(nn.Module):
+    state_size: int
+    """A state is (B, state_size) float32, and zero before the first reading."""
+
+    def __init__(self, guard: Guard, reads: Sequence[str]) -> None:
+        """`guard` is its robot's, and `reads` names the signals that it needs."""
+        super().__init__()
+        self.guard, self.interface = guard, guard.interface
+        self.reads = tuple(dict.fromkeys([*guard.reads, *reads]))
+        self.needs_camera = any(self.interface.layout.signals[name].kind == "camera" for name in self.reads)
+
+    def observe(self, state: Tensor, reading: Reading) -> Tensor:
+        """The state after a reading."""
+        raise NotImplementedError
+
+    def act(self, state: Tensor, step: Tensor, budget: Tensor) -> Tensor:
+        """(B, commands), under `budget` (B,) N. `step` (B,) counts on from the interface's `start`."""
+        raise NotImplementedError
+
+
+def reading_of(observation: Observation, policy: Policy) -> Reading:
+    return {name: torch.from_numpy(observation[name]) for name in policy.reads}
+
+
+class GuardedController:
+    """A policy as it is deployed, as the `Controller` of a batch of episodes."""
+
+    def __init__(self, policy: Policy, budget: float | np.ndarray | None = None) -> None:
+        """`budget` is in N, one for all episodes or one for each."""
+        self.policy, self.needs_camera, self.guarded = policy, policy.needs_camera, Guarded(policy)
+        self.budget = (policy.interface.budget or 1.0) if budget is None else budget
+
+    def reset(self, batch_size: int) -> None:
+        self.state = torch.zeros(batch_size, self.guarded.state_size)
+
+    @torch.inference_mode()
+    def step(self, observation: Observation) -> np.ndarray:
+        size, interface = len(self.state), self.policy.interface
+        if not interface.controls(observation.step):
+            return np.zeros((size, len(interface.command)), np.float32)
+        timing = self.budget, 0.0, self.policy.guard.period
+        budget, age, period = (torch.tensor(x, dtype=torch.float32).expand(size) for x in timing)
+        reading = reading_of(observation, self.policy)
+        action, _, self.state = self.guarded(self.state, reading, budget, age, period)
+        return action[:, interface.command].numpy()

@@ -1,0 +1,13 @@
+"""Tasks as Gymnasium environments. Importing this registers `vtwm/Lift-v0`, `Insert-v0` and `Wipe-v0`."""
+
+import gymnasium
+
+from vtwm.tasks.registry import BUILT_IN
+
+for _name in BUILT_IN:
+    gymnasium.register(
+        f"vtwm/{_name.capitalize()}-v0",
+        entry_point="vtwm.envs.making:make",
+        vector_entry_point="vtwm.envs.making:make_vec",
+        kwargs={"task": _name},
+    )

@@ -1,0 +1,1 @@
+"""The study's policies, which learn to lift from recordings."""

@@ -1,0 +1,1 @@
+"""Tasks: what a robot is to do, in which scenes, and how an episode is judged."""

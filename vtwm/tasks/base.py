@@ -1,0 +1,218 @@
+"""What a task says. Subclass `Task` for one of your own: docs/tasks.md has an example."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from vtwm.control.base import Arrays
+from vtwm.control.interface import Interface
+from vtwm.control.limits import Limit
+from vtwm.episodes.schema import Layout
+from vtwm.episodes.signals import Signal
+from vtwm.episodes.symmetries import Symmetries
+from vtwm.errors import InputError
+from vtwm.parallel import usable_cores
+from vtwm.sim.base import Simulator
+from vtwm.sim.physics import Physics
+from vtwm.tasks.conditions import Drawn, episode_seeds
+
+if TYPE_CHECKING:
+    from vtwm.control.guard import Guard
+
+Signals = Mapping[str, np.ndarray]
+"""Episodes so far: (B, T, ...) for each signal but images. `action` has the one that led to each row."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """Its fields are the settings that commands take. The verdict on a row may use no later rows."""
+
+    touch: str = "force"
+    rate_hz: float = 20.0
+
+    name: ClassVar[str]
+    """As `--task` takes it."""
+    seconds: ClassVar[float]
+    """Of an episode."""
+    budget: ClassVar[float]
+    """N, the limit on `peak` unless a command gives another."""
+    signals: ClassVar[tuple[Signal, ...]]
+    """`action`, `force`, `peak` and any others. Those with the role `target` are hidden from controllers."""
+    normals: ClassVar[tuple[int, ...]] = ()
+    """As in `Layout`."""
+    symmetries: ClassVar[Symmetries | None] = None
+    domains: ClassVar[tuple[str, ...]] = ("id",)
+    """Kinds of conditions. Add new ones at the end: a domain's place is part of its seeds."""
+    training_domains: ClassVar[tuple[str, ...]] = ("id",)
+    test_domains: ClassVar[tuple[str, ...]] = ("id",)
+    needs_camera: ClassVar[bool] = False
+    """Whether the task cannot be done blind."""
+    timed: ClassVar[bool] = True
+    """Whether policies observe `elapsed`, the share of their steps that they have used."""
+    free_steps: ClassVar[int] = 0
+    """As in `Interface`."""
+    best: ClassVar[str | None] = None
+    """Its best controller, from which learning starts."""
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = f"{cls.__module__}:{cls.__qualname__}"
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.rate_hz <= 500:
+            raise InputError(f"the rate must be from 1 to 500 Hz, not {self.rate_hz}")
+
+    # The scene.
+
+    def draw(self, domain: str, rng: np.random.Generator) -> dict[str, Any]:
+        """The values of one episode's condition."""
+        return {}
+
+    def scene(self, condition: Any) -> str:
+        """One episode's MJCF."""
+        raise NotImplementedError
+
+    def start(self, physics: Physics) -> None:
+        """Set what the scene leaves open, before the first observation."""
+
+    def act(self, physics: Physics, actions: np.ndarray) -> None:
+        """Set the controls from actions (B, A) in [−1, 1]."""
+        physics.ctrl[:] = actions
+
+    def sense(self, physics: Physics) -> Arrays:
+        """(B, ...) for each signal but the action and the images."""
+        raise NotImplementedError
+
+    def camera(self, conditions: Sequence[Any]) -> Callable[[Arrays], Arrays]:
+        """A function from a simulator's report on these B episodes to each camera's (B, H, W, 3) uint8."""
+        raise NotImplementedError
+
+    def simulator(self, name: str = "builtin", workers: int | None = None) -> Simulator:
+        if name != "builtin":
+            raise InputError(f"the task {self.name} runs on the simulator builtin alone, not on {name!r}")
+        return SceneSimulator(self, workers or usable_cores())
+
+    # Who acts.
+
+    @property
+    def steps(self) -> int:
+        """Actions in an episode."""
+        return round(self.seconds * self.rate_hz)
+
+    @property
+    def control(self) -> range:
+        """The steps at which a controller acts. At the others, `script` does."""
+        return range(self.steps)
+
+    @property
+    def command(self) -> tuple[int, ...]:
+        """The columns of an action that a controller sets."""
+        return tuple(range(self.layout.width("action")))
+
+    def script(self, conditions: Sequence[Any]) -> Callable[[int, Arrays], np.ndarray]:
+        """A function from a step outside `control`, and the simulator's report, to actions (B, A)."""
+        return lambda step, state: np.zeros((len(conditions), self.layout.width("action")))
+
+    def controllers(self) -> Mapping[str, Callable[[float], Any]]:
+        """By name, what makes a `Controller` or a `Policy` for a budget in N."""
+        return {}
+
+    def guard(self) -> "Guard":
+        from vtwm.control.guard import Guard  # torch takes seconds to import
+
+        return Guard(self.interface)
+
+    # The verdict.
+
+    def reward(self, signals: Signals, budget: np.ndarray) -> np.ndarray:
+        """(B, T) for the action that led to each row, under `budget` (B, 1) N. Failures cost here too."""
+        raise NotImplementedError
+
+    def achieved(self, signals: Signals) -> np.ndarray:
+        """(B, T): whether the goal is met."""
+        raise NotImplementedError
+
+    def failed(self, signals: Signals) -> np.ndarray:
+        """(B, T): whether something has gone wrong that no limit covers, such as a drop."""
+        return np.zeros(signals["peak"].shape[:2], bool)
+
+    def limits(self, budget: Any) -> list[Limit]:
+        """`budget` is in N: a number, or (B, 1, 1)."""
+        return [Limit("peak", high=budget)]
+
+    def verdicts(self, signals: Signals, budget: np.ndarray) -> Arrays:
+        """(B, T) each: how the episodes stand at each row, under `budget` (B, 1) N."""
+        broken = np.any([limit.broken(signals) for limit in self.limits(budget[:, None])], axis=0)
+        events = {"completed": self.achieved(signals), "failed": self.failed(signals), "violated": broken}
+        so_far = {name: np.logical_or.accumulate(flags, axis=1) for name, flags in events.items()}
+        return {"success": so_far["completed"] & ~so_far["failed"] & ~so_far["violated"]} | so_far
+
+    def outcome(self, signals: Mapping[str, np.ndarray], budget: float) -> dict[str, Any]:
+        """One episode's row of `episodes.csv`, from its signals (T, ...). `time` is s until it completed."""
+        verdicts = self.verdicts({name: x[None] for name, x in signals.items()}, np.full((1, 1), budget))
+        done = verdicts["completed"][0]
+        return {name: bool(flags[0, -1]) for name, flags in verdicts.items()} | {
+            "peak_force": float(signals["peak"].max()),
+            "time": (int(done.argmax()) - self.control.start) / self.rate_hz if done[-1] else math.nan,
+        }
+
+    # What follows from the above.
+
+    @cached_property
+    def layout(self) -> Layout:
+        shapes = {signal.name: signal.shape for signal in self.signals}
+        return Layout.of(shapes, self.normals, self.rate_hz, self.signals, self.name, self.symmetries)
+
+    @cached_property
+    def interface(self) -> Interface:
+        control = self.control
+        return Interface(
+            self.layout, self.command, control.start, len(control), self.timed, self.budget, self.free_steps
+        )
+
+    def condition(self, domain: str, seed: int) -> Any:
+        """The one condition that an episode's seed stands for in a domain."""
+        rng = np.random.default_rng([seed, 0, self.place(domain)])
+        return Drawn(seed=seed, domain=domain, **self.draw(domain, rng))
+
+    def conditions(self, domain: str, count: int, stream: str, seed: int = 0) -> list[Any]:
+        """The first `count` conditions of a domain, for one of the uses in `STREAMS`."""
+        return [
+            self.condition(domain, each) for each in episode_seeds(self.place(domain), count, stream, seed)
+        ]
+
+    def place(self, domain: str) -> int:
+        if domain not in self.domains:
+            raise InputError(f"there is no domain {domain!r}; choose from {', '.join(self.domains)}")
+        return self.domains.index(domain)
+
+
+class SceneSimulator:
+    """Runs a task's own scene."""
+
+    name = "builtin"
+    batch_size = 64
+
+    def __init__(self, task: Task, threads: int) -> None:
+        self.task, self.threads = task, threads
+
+    def reset(self, conditions: Sequence[Any]) -> Arrays:
+        scenes = [self.task.scene(condition) for condition in conditions]
+        self.physics = Physics(scenes, conditions, self.task.rate_hz, self.threads)
+        self.task.start(self.physics)
+        return self._report()
+
+    def step(self, actions: np.ndarray) -> Arrays:
+        self.task.act(self.physics, actions)
+        self.physics.advance()
+        return self._report()
+
+    def _report(self) -> Arrays:
+        return {"qpos": self.physics.qpos.copy()} | self.task.sense(self.physics)
+
+    def close(self) -> None:
+        vars(self).pop("physics", None)

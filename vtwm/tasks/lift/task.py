@@ -1,0 +1,121 @@
+"""The lift as a `Task`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from vtwm.control.base import Arrays
+from vtwm.episodes.signals import Signal
+from vtwm.errors import InputError
+from vtwm.sim.base import Simulator
+from vtwm.tasks.base import Signals, Task
+from vtwm.tasks.lift import metrics, spec
+from vtwm.tasks.lift.camera import Camera
+from vtwm.tasks.lift.conditions import DOMAINS, PAPER_DOMAINS, LiftCondition, condition
+from vtwm.tasks.lift.explore import Explore, Nudged
+from vtwm.tasks.lift.scripted import Feedback, ScriptController, move_towards
+from vtwm.tasks.lift.simulators import LiftSimulator
+from vtwm.tasks.lift.tuned import Reflex, TunedFeedback
+
+if TYPE_CHECKING:
+    from vtwm.control.guard import Guard
+
+CAMERA = Camera()
+WIDTHS = {"force": 6, "action": 7, "proprio": 9, "peak": 2, "contact": 2}
+WIDTHS |= dict.fromkeys(("height", "support", "reward", "slip", "dropped"), 1)
+
+
+@dataclass(frozen=True)
+class Lift(Task):
+    lowering: str = "hold"
+
+    name = "lift"
+    seconds = spec.STEPS / spec.RATE_HZ
+    budget = spec.BUDGET
+    signals = (
+        *(Signal.standard(name, (width,)) for name, width in WIDTHS.items()),
+        Signal.standard("image", (spec.IMAGE_SIZE, spec.IMAGE_SIZE, 3)),
+    )
+    normals = spec.NORMALS
+    domains = tuple(DOMAINS)
+    training_domains = ("broad", "physics", "broad", "combined")
+    test_domains = PAPER_DOMAINS
+    best = "probe"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.lowering not in spec.LOWERINGS:
+            raise InputError(f"lowering must be {' or '.join(spec.LOWERINGS)}, not {self.lowering!r}")
+
+    def condition(self, domain: str, seed: int) -> LiftCondition:
+        return condition(domain, seed)
+
+    def simulator(self, name: str = "builtin", workers: int | None = None) -> Simulator:
+        return LiftSimulator(name, workers)
+
+    def camera(self, conditions: Sequence[LiftCondition]) -> Callable[[Arrays], Arrays]:
+        return lambda state: {"image": CAMERA.render(conditions, state["proprio"], state["object_pose"])}
+
+    @property
+    def control(self) -> range:
+        return range(spec.CONTROL_START, spec.CONTROL_END)
+
+    @property
+    def command(self) -> tuple[int, ...]:
+        return spec.COMMAND
+
+    def script(self, conditions: Sequence[LiftCondition]) -> Callable[[int, Arrays], np.ndarray]:
+        scripts = [condition.script() for condition in conditions]
+        targets = np.stack([script.targets for script in scripts])
+        rates = np.stack([script.rates for script in scripts])
+        if self.lowering == "hold":
+            rates[:, self.control.stop :] = 0
+
+        def actions(step: int, state: Arrays) -> np.ndarray:
+            moves = move_towards(targets[:, step], state["proprio"][:, :3])
+            return np.hstack([moves, np.zeros_like(moves), rates[:, [step]]])
+
+        return actions
+
+    def controllers(self) -> Mapping[str, Callable[[float], Any]]:
+        return {
+            "script": lambda budget: ScriptController(),
+            "feedback": Feedback,
+            "tuned-feedback": TunedFeedback,
+            "reflex": Reflex,
+            "probe": self._probe,
+            "nudged": Nudged,
+            "explore": lambda budget: Explore(),
+        }
+
+    def _probe(self, budget: float) -> Any:
+        from vtwm.tasks.lift.probe import GripPolicy  # torch takes seconds to import
+
+        return GripPolicy(self.guard())
+
+    def guard(self) -> "Guard":
+        from vtwm.tasks.lift.guard import LiftGuard
+
+        return LiftGuard(self.interface)
+
+    def reward(self, signals: Signals, budget: np.ndarray) -> np.ndarray:
+        """Height pays, less what the grip costs. Nearing the budget and slipping cost before they fail."""
+        height, peak = signals["height"][..., 0], signals["peak"].max(axis=2) / budget
+        grip = signals["force"][..., spec.NORMALS].mean(axis=2) / spec.BUDGET
+        held = signals["contact"].min(axis=2)
+        raised = held * np.clip(height / (1.4 * spec.LIFT_HEIGHT), 0, 1)
+        dropping = np.diff(signals["dropped"][..., 0], axis=1, prepend=0)
+        slipping = np.minimum(signals["slip"][..., 0] / 0.002, 1)
+        costs = np.clip((peak - 0.85) / 0.15, 0, 2) + 2 * (peak > 1) + 0.5 * slipping + 3 * dropping
+        return 0.1 * held + raised * (1 - 0.5 * np.minimum(grip, 1)) - costs
+
+    def achieved(self, signals: Signals) -> np.ndarray:
+        return metrics.strictly_lifted(signals["height"][..., 0])
+
+    def failed(self, signals: Signals) -> np.ndarray:
+        return signals["dropped"][..., 0] > 0
+
+    def outcome(self, signals: Mapping[str, np.ndarray], budget: float) -> dict[str, Any]:
+        return asdict(metrics.outcome(signals, budget))
