@@ -17,6 +17,7 @@ from vtwm.episodes.symmetries import Symmetries
 from vtwm.errors import InputError
 from vtwm.parallel import usable_cores
 from vtwm.sim.base import Simulator
+from vtwm.sim.camera import Cameras
 from vtwm.sim.physics import Physics
 from vtwm.tasks.conditions import Drawn, episode_seeds
 
@@ -88,8 +89,12 @@ class Task:
         raise NotImplementedError
 
     def camera(self, conditions: Sequence[Any]) -> Callable[[Arrays], Arrays]:
-        """A function from a simulator's report on these B episodes to each camera's (B, H, W, 3) uint8."""
-        raise NotImplementedError
+        """A function from a simulator's report on these B episodes to each camera's (B, H, W, 3) uint8.
+
+        A camera signal is the view of the scene's `<camera>` of the same name.
+        """
+        sizes = {signal.name: signal.shape for signal in self.signals if signal.kind == "camera"}
+        return Cameras([self.scene(condition) for condition in conditions], sizes)
 
     def simulator(self, name: str = "builtin", workers: int | None = None) -> Simulator:
         if name != "builtin":
