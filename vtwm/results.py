@@ -18,6 +18,19 @@ CONTENTS = "results.json"
 """The tables with their titles, and the notes, from which `vtwm report` makes a page."""
 
 
+class Numeric(str):
+    """Text such as `0.17 ± 0.01` that keeps its numbers, which a CSV file has in columns of their own."""
+
+    numbers: dict[str, float]
+    """By what follows the column's name; the empty name is the value itself."""
+
+
+def numeric(text: str, value: float, **others: float) -> Numeric:
+    cell = Numeric(text)
+    cell.numbers = {"": float(value)} | {f" {name}": float(number) for name, number in others.items()}
+    return cell
+
+
 @dataclass
 class Table:
     title: str

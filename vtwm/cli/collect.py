@@ -4,13 +4,12 @@ import argparse
 import time
 from pathlib import Path
 
-from vtwm.cli.episode_options import add_episode_options
+from vtwm.cli.episode_options import add_episode_options, chosen_task
 from vtwm.cli.jobs import add_cluster_options, run_jobs
 from vtwm.cli.progress import progress_bar
 from vtwm.errors import InputError
 from vtwm.experiments.collection import SHARDS, Recipe, collect, collect_in_shards
 from vtwm.experiments.named import NAMES
-from vtwm.tasks.lift.conditions import DOMAINS
 
 DEFAULT_SHARDS = 4
 
@@ -26,9 +25,10 @@ def main(argv: list[str]) -> None:
         domain=args.domain,
         version=args.paper_version,
         controllers=tuple(args.controller or ()),
-        lowering=args.lowering,
         camera=not args.no_camera,
         budget=args.budget,
+        sensors=args.sensors,
+        task=chosen_task(args, args.controller or ()),
     )
     count = DEFAULT_SHARDS if args.shards is None else args.shards
 
@@ -54,26 +54,30 @@ def main(argv: list[str]) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="vtwm collect",
-        description="Record lifting episodes into a store. Run it again to continue an interrupted one.",
+        description="Record a task's episodes into a store. Run it again to continue an interrupted one.",
     )
     add = parser.add_argument
     add("--out", type=Path, required=True, metavar="DATA", help="the store to make")
-    add("--episodes", type=int, metavar="N", help="the total over all splits (default: the study's, 456)")
-    add("--domain", choices=DOMAINS, help="one domain for all splits (default: id, and four test domains)")
+    add(
+        "--episodes",
+        type=int,
+        metavar="N",
+        help="the total over all splits (default: 336, and 30 a test domain)",
+    )
+    add("--domain", metavar="NAME", help="one for all splits (default: the first, and the test domains)")
     add(
         "--paper-version",
         type=int,
         choices=(1, 2),
         default=2,
-        help="whose conditions and counts (default: 2)",
+        help="the lift's conditions and counts (default: 2)",
     )
     add(
         "--controller",
         nargs="+",
         action="extend",
         metavar="C",
-        help=f"{NAMES} or a policy's run folder; several take turns "
-        "(default: script and feedback; explore for broad)",
+        help=f"{NAMES}; several take turns (default: the task's mix)",
     )
     add("--no-camera", action="store_true", help="record no images")
     add("--exist-ok", action="store_true", help="succeed if DATA is already finished with these settings")

@@ -1,21 +1,21 @@
 """`vtwm evaluate`"""
 
 import argparse
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from vtwm.cli.episode_options import add_domains_option, add_episode_options
+from vtwm.cli.episode_options import add_domains_option, add_episode_options, chosen_task
 from vtwm.cli.progress import progress_bar
-from vtwm.envs.sensors import TouchErrors, read_error_runs
+from vtwm.envs.error_runs import read_error_runs
+from vtwm.envs.sensors import TouchErrors
 from vtwm.errors import InputError
 from vtwm.experiments import named
 from vtwm.experiments.evaluation import Evaluation, Trial, evaluate
 from vtwm.files import write_json
 from vtwm.folders import progress_path, require_unused, staged
 from vtwm.results import Results
-from vtwm.tasks.lift.conditions import PAPER_DOMAINS
 
 MAX_VIDEOS = 20
 
@@ -26,24 +26,32 @@ def main(argv: list[str]) -> None:
     if not 0 <= args.videos <= MAX_VIDEOS:
         raise InputError(f"--videos must be from 0 to {MAX_VIDEOS}, not {args.videos}")
     runs = read_error_runs(args.sensor_errors) if args.sensor_errors else ()
+    task, realistic = chosen_task(args, args.controllers), args.sensors == "realistic"
     trial = Trial(
-        domains=args.domain or PAPER_DOMAINS,
+        task=task,
+        domains=args.domain or (),
         episodes=args.episodes,
         seed=args.seed,
         simulator=args.simulator,
-        lowering=args.lowering,
-        budget=args.budget,
-        errors=TouchErrors(args.touch_noise, args.touch_delay, args.touch_drift, runs),
+        budget=task.budget if args.budget is None else args.budget,
+        errors=TouchErrors(args.touch_noise, args.touch_delay, args.touch_drift, runs, realistic),
     )
-    methods = named.methods(args.controllers, args.budget)
+    methods = named.methods(task, args.controllers, trial.budget)
     if args.baseline is not None and args.baseline not in methods:
         raise InputError(f"--baseline {args.baseline} is not among the controllers: {', '.join(methods)}")
-    settings = vars(args) | {"domain": list(trial.domains)}
+    settings = vars(args) | {"task": task.name, "domain": list(trial.domains), "budget": trial.budget}
+    settings |= task.settings()
     settings = {name: str(value) if isinstance(value, Path) else value for name, value in settings.items()}
 
     with staged(args.out) as folder:
         saved = progress_path(
-            folder, [args.controllers, named.weights(*chain(*methods.values())), asdict(trial)]
+            folder,
+            [
+                args.controllers,
+                named.weights(*chain(*methods.values())),
+                settings | {"out": None, "videos": None, "workers": None, "baseline": None},
+                runs,
+            ],
         )
         with progress_bar("evaluating") as progress:
             evaluation = evaluate(methods, trial, args.videos, args.workers, progress, saved)
@@ -87,7 +95,7 @@ def _parser() -> argparse.ArgumentParser:
         "controllers",
         nargs="+",
         metavar="CONTROLLER",
-        help=f"{named.NAMES}, a policy's run folder, or NAME=RUN_A,RUN_B to average runs",
+        help=f"{named.NAMES}; or NAME=RUN_A,RUN_B to average runs",
     )
     add("--out", type=Path, required=True, metavar="DIR", help="a new folder for the results")
     add("--episodes", type=int, default=100, metavar="N", help="in each domain (default: 100)")
@@ -99,7 +107,7 @@ def _parser() -> argparse.ArgumentParser:
     add_episode_options(parser)
     add = parser.add_argument_group("faults in the touch that controllers sense").add_argument
     add("--touch-noise", type=float, default=0.0, metavar="NEWTONS", help="white noise's standard deviation")
-    add("--touch-delay", type=int, default=0, metavar="STEPS", help="lateness, in steps of 50 ms")
+    add("--touch-delay", type=int, default=0, metavar="STEPS", help="lateness, in steps")
     add(
         "--touch-drift",
         type=float,

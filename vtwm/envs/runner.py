@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -43,11 +43,10 @@ def run(
     task: Task, controller: Controller, conditions: Sequence[Any], simulator: str = "builtin", **options: Any
 ) -> list[Episode]:
     """One episode for each condition. `options` are those of `traces`."""
-    settings = {name: value for name, value in asdict(task).items() if name not in ("touch", "rate_hz")}
     with closing(task.simulator(simulator)) as opened:
         executed = traces(task, controller, conditions, opened, **options)
         return [
-            each.episode(controller=type(controller).__name__, simulator=simulator, **settings)
+            each.episode(controller=type(controller).__name__, simulator=simulator, **task.settings())
             for each in executed
         ]
 
@@ -70,6 +69,8 @@ def traces(
         hidden, dropped = ([] if wanted else cameras for wanted in (controller.needs_camera, camera))
         if hasattr(controller, "follow"):  # the study's scripts know where their approach ends
             controller.follow([condition.script() for condition in batch])
+        if hasattr(controller, "seed"):
+            controller.seed([condition.seed for condition in batch])
         controller.reset(len(batch))
         observations, states = [_without(seen, dropped)], [base.state]
         for step in range(task.steps):

@@ -2,28 +2,32 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from vtwm.envs.recording import Part, record
-from vtwm.envs.runner import episode_name
-from vtwm.episodes.store import MANIFEST, Store, StoreWriter, same_recipe, writing
+from vtwm.control.limits import require_budget
+from vtwm.envs.recording import Part, record, writing_task
+from vtwm.envs.sensors import TouchErrors
+from vtwm.episodes.store import MANIFEST, Store, StoreWriter, same_recipe
 from vtwm.errors import InputError
 from vtwm.experiments import named
 from vtwm.folders import wait_for
 from vtwm.sim.base import SimulatorError
-from vtwm.tasks.lift import spec
-from vtwm.tasks.lift.conditions import PAPER_DOMAINS, LiftCondition, conditions, require_count
-from vtwm.tasks.lift.simulators import open_simulator
+from vtwm.tasks.base import Task
+from vtwm.tasks.conditions import Condition, episode_name, require_count
+from vtwm.tasks.registry import load_task
 
 SHARDS = "shards"
 """The folder in an unfinished store where each shard is a store of its own."""
 MAX_SHARDS = 1000
+COUNTS, TEST_COUNT = [240, 48, 48], 30
+"""The study's episodes for training, validation and calibration, and for each test domain."""
 
-Plan = list[tuple[int, LiftCondition]]
+Plan = list[tuple[int, Condition]]
 """Episodes in a store's order, each with its controller's place in `Recipe.controller_names`."""
 
 
@@ -32,45 +36,51 @@ class Recipe:
     """All that decides a collection's episodes. The default is the study's version 2 data set."""
 
     episodes: int | None = None
-    """The total, shared among the splits in the study's proportions; by default the study's own counts."""
+    """The total, shared among the splits in proportion to `COUNTS`; by default those counts."""
     seed: int = 0
     simulator: str = "builtin"
     domain: str | None = None
-    """One domain for every split, in place of the study's."""
+    """One for every split. By default models learn on the task's first, and each test domain is a split."""
     version: int = 2
-    """The version of the study whose conditions, counts and controllers to use."""
+    """For the lift, the version of the study whose conditions, counts and controllers to use."""
     controllers: tuple[str, ...] = ()
-    """Names or run folders, which take turns within each split; by default the study's, or `explore`."""
-    lowering: str = "hold"
+    """Names or run folders, which take turns within each split; by default the task's `collectors`."""
     camera: bool = True
-    budget: float = spec.BUDGET
+    budget: float | None = None
+    """N; by default the task's."""
+    sensors: str = "ideal"
+    task: Task = field(default_factory=lambda: load_task("lift"))
 
     def __post_init__(self) -> None:
         if self.version not in (1, 2):
             raise InputError(f"the study has versions 1 and 2, not {self.version}")
+        if self.version == 1 and self.task.name != "lift":
+            raise InputError(f"the study's version 1 is of the lift, not of {self.task.name}")
         if self.episodes is not None:
             require_count(self.episodes)
-        spec.require_budget(self.budget)
+        if self.budget is not None:
+            require_budget(self.budget)
+        if not self.controller_names():
+            raise InputError(f"the task {self.task.name} has no controllers of its own, so name one")
 
     def controller_names(self) -> tuple[str, ...]:
         if self.controllers:
             return self.controllers
-        if self.domain == "broad":
-            return ("explore",)
-        return ("script",) if self.version == 1 else ("script", "feedback")
+        usual = self.task.collectors(self.domain or self.task.domains[0])
+        return usual[:1] if self.version == 1 else usual
 
-    def splits(self) -> dict[str, list[LiftCondition]]:
+    def splits(self) -> dict[str, list[Condition]]:
         """The conditions of each split that has any."""
+        fit, tests = self.task.domains[0], {name: name for name in self.task.test_domains}
+        counts = COUNTS + [TEST_COUNT] * len(tests)
         if self.version == 1:
             fit, tests, counts = "v1_id", {"id": "v1_id", "ood": "v1_ood"}, [80, 16, 24, 20, 20]
-        else:
-            fit, tests, counts = "id", {name: name for name in PAPER_DOMAINS}, [240, 48, 48, 30, 30, 30, 30]
         if self.domain is not None:
             fit, tests, counts = self.domain, {self.domain: self.domain}, counts[:4]
         parts = [(split, fit, split) for split in ("train", "valid", "calibration")]
         parts += [(f"test_{name}", domain, "test") for name, domain in tests.items()]
         return {
-            split: conditions(domain, count, stream, self.seed)
+            split: self.task.conditions(domain, count, stream, self.seed)
             for (split, domain, stream), count in zip(parts, _share(self.episodes, counts), strict=True)
             if count
         }
@@ -81,14 +91,24 @@ class Recipe:
 
     def parts(self, plan: Plan) -> list[Part]:
         return [
-            Part(name, named.controller(name, self.budget), [each for owner, each in plan if owner == turn])
+            Part(
+                name,
+                named.controller(self.task, name, self.budget),
+                [each for owner, each in plan if owner == turn],
+            )
             for turn, name in enumerate(self.controller_names())
         ]
 
     def source(self, episodes: int, parts: list[Part]) -> dict[str, Any]:
         """What a store records of its making."""
         names = [part.name for part in parts]
-        source = {"command": "collect"} | asdict(self) | {"episodes": episodes, "controllers": names}
+        source = {"command": "collect", "episodes": episodes}
+        source |= {name: getattr(self, name) for name in ("seed", "simulator", "domain", "version")}
+        source |= {"controllers": names} | self.task.settings()
+        source |= {"camera": self.camera, "budget": self.budget or self.task.budget}
+        # Only where they differ from the defaults, so that a store of an earlier release continues.
+        source |= {"task": self.task.name} if self.task.name != "lift" else {}
+        source |= {"sensors": self.sensors} if self.sensors != "ideal" else {}
         weights = named.weights(*(part.controller for part in parts))
         return source | ({"weights": weights} if weights else {})
 
@@ -117,16 +137,17 @@ def collect(
     """
     out, recipe = Path(out), recipe or Recipe()
     plan = recipe.plan()
+    errors = TouchErrors.named(recipe.sensors)
     parts = recipe.parts(_shard(plan, *shard) if shard else plan)
     source = recipe.source(len(plan), parts) | ({"shard": list(shard)} if shard else {})
     if exist_ok and (out / MANIFEST).is_file():
         return _finished(out, source)
 
     with (
-        open_simulator(recipe.simulator, workers) as simulator,
-        writing(out, source, spec.NORMALS, spec.RATE_HZ, task="lift") as writer,
+        closing(recipe.task.simulator(recipe.simulator, workers)) as simulator,
+        writing_task(recipe.task, out, source) as writer,
     ):
-        record(writer, parts, simulator, recipe.lowering, recipe.camera, progress)
+        record(writer, recipe.task, parts, simulator, recipe.camera, errors, progress)
         return writer.finish({}) if shard else _finish(writer, recipe)
 
 
@@ -149,8 +170,8 @@ def collect_in_shards(
         return _finished(out, source)
 
     with (
-        open_simulator(recipe.simulator),
-        writing(out, source, spec.NORMALS, spec.RATE_HZ, task="lift") as writer,
+        closing(recipe.task.simulator(recipe.simulator)),
+        writing_task(recipe.task, out, source) as writer,
     ):
         names = [[episode_name(each) for _, each in _shard(plan, index, count)] for index in range(count)]
         folders = {

@@ -10,17 +10,6 @@ from vtwm.experiments.evaluation import Evaluation
 from vtwm.stats.bootstrap import Interval, ratio_interval
 
 POOLED = "pooled"
-MEASURES = (
-    "success",
-    "lifted",
-    "dropped",
-    "violated",
-    "peak_force",
-    "grip_force",
-    "grip_excess",
-    "time_to_lift",
-)
-"""`Outcome` fields, and `grip_excess`, which is the grip force over mg/2µ."""
 
 Estimates = dict[tuple[str, str], dict[str, Interval]]
 """By controller and domain, then by measure."""
@@ -28,47 +17,48 @@ Estimates = dict[tuple[str, str], dict[str, Interval]]
 
 def averages(evaluation: Evaluation) -> Estimates:
     """Each measure's mean over the episodes in which it is defined."""
-    needed = np.array([condition.needed_force for condition in evaluation.conditions])
+    measures = evaluation.trial.task.measures
+    needed = evaluation.facts(measures.need) if measures.need else None
     estimates: Estimates = {}
     for name in evaluation.outcomes:
-        sums = {}
-        for measure in MEASURES:
-            excess = measure == "grip_excess"
-            values = (
-                evaluation.values(name, "grip_force") / needed if excess else evaluation.values(name, measure)
-            )
-            sums[measure] = np.nan_to_num(values).mean(axis=0), np.isfinite(values).mean(axis=0)
+        columns = [*evaluation.columns(bool), *evaluation.columns(float)]
+        values = {column: evaluation.values(name, column) for column in columns}
+        if needed is not None:
+            values[measures.excess] = values[measures.effort] / needed
+        sums = {
+            key: (np.nan_to_num(x).mean(axis=0), np.isfinite(x).mean(axis=0)) for key, x in values.items()
+        }
         estimates |= _intervals(evaluation, name, sums)
     return estimates
 
 
 def differences(evaluation: Evaluation, baseline: str) -> Estimates:
-    """Each other controller minus `baseline`, and `grip_ratio`, its grip over the baseline's.
+    """Each other controller minus `baseline`, and the ratio of its effort, such as grip, to the baseline's.
 
-    Grip is compared only where both succeed, as a controller that drops the heavy objects would look gentle.
-    With several runs, every pair of a run of each counts alike.
+    Effort is compared only where both succeed, as a controller that drops the heavy objects would look
+    gentle. With several runs, every pair of a run of each counts alike.
     """
+    measures = evaluation.trial.task.measures
 
     def mean(name: str, measure: str) -> np.ndarray:
         return evaluation.values(name, measure).mean(axis=0)
 
-    def winning_grip(name: str) -> np.ndarray:
-        won, grip = evaluation.values(name, "success"), evaluation.values(name, "grip_force")
-        return np.where(won, grip, 0).mean(axis=0)
+    def winning_effort(name: str) -> np.ndarray:
+        won, effort = evaluation.values(name, "success"), evaluation.values(name, measures.effort)
+        return np.where(won, effort, 0).mean(axis=0)
 
     estimates: Estimates = {}
     every = np.ones(len(evaluation.conditions))
     for name in [name for name in evaluation.outcomes if name != baseline]:
         sums = {
             measure: (mean(name, measure) - mean(baseline, measure), every)
-            for measure in ("success", "lifted", "dropped", "violated", "peak_force")
+            for measure in (*evaluation.columns(bool), "peak_force")
         }
-        ours, theirs = (
-            winning_grip(name) * mean(baseline, "success"),
-            winning_grip(baseline) * mean(name, "success"),
-        )
-        sums["grip_force"] = ours - theirs, mean(name, "success") * mean(baseline, "success")
-        sums["grip_ratio"] = ours, theirs
+        if measures.effort in evaluation.columns(float):
+            ours = winning_effort(name) * mean(baseline, "success")
+            theirs = winning_effort(baseline) * mean(name, "success")
+            sums[measures.effort] = ours - theirs, mean(name, "success") * mean(baseline, "success")
+            sums[measures.ratio] = ours, theirs
         estimates |= _intervals(evaluation, name, sums)
     return estimates
 

@@ -1,50 +1,136 @@
 """Controllers by the names that commands take."""
 
-from collections.abc import Callable, Sequence
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from vtwm.control.base import Controller
+from vtwm.control.limits import require_budget
+from vtwm.control.noisy import Noisy
 from vtwm.errors import InputError
+from vtwm.plugins import named_class
 from vtwm.runs import Run
-from vtwm.tasks.lift import spec
-from vtwm.tasks.lift.explore import Explore, Nudged
-from vtwm.tasks.lift.scripted import Feedback, ScriptController
-from vtwm.tasks.lift.tuned import Reflex, TunedFeedback
+from vtwm.tasks.base import Task
 
-BUILT_IN: dict[str, Callable[[float], Controller]] = {
-    "script": lambda budget: ScriptController(),
-    "feedback": Feedback,
-    "tuned-feedback": TunedFeedback,
-    "reflex": Reflex,
-    "nudged": Nudged,
-    "explore": lambda budget: Explore(),
-}
+if TYPE_CHECKING:
+    from vtwm.control.policy import Policy
+
+# Torch takes seconds to import, so only the functions that make a network import it.
 
 
-ASSISTED = {"assisted": False, "assisted-guard": True}
-"""Model-assisted feedback, without and with its guard. A colon and a world model's run follow the name."""
-NAMES = ", ".join([*BUILT_IN, "probe", *(f"{name}:WORLD_MODEL" for name in ASSISTED)])
+def _noisy(task: Task, name: str, budget: float) -> Controller:
+    return Noisy(controller(task, name, budget), len(task.command), task.steps)
 
 
-def controller(name: str, budget: float = spec.BUDGET) -> Controller:
-    """One of `NAMES` for a force budget in N, or the policy in a run folder."""
-    if name in BUILT_IN:
-        return BUILT_IN[name](budget)
-    kind, _, world = name.partition(":")
-    if name != "probe" and not (kind in ASSISTED and world) and not (name and Path(name).is_dir()):
-        raise InputError(f"controller {name!r} is neither a run folder nor one of {NAMES}")
-
-    # Here, as torch takes seconds to import and the controllers above do without it.
-    from vtwm.policy.base import PolicyController
+def _assisted(task: Task, world: str, budget: float, guard: bool = False) -> Controller:
     from vtwm.policy.paper.assisted import AssistedFeedback
-    from vtwm.policy.runtime import GuardedController
-    from vtwm.tasks.lift.probe import GripPolicy
+    from vtwm.policy.paper.history import PolicyController
 
-    if kind in ASSISTED and world:  # the study's baseline, which keeps the script's clock and is not deployed
-        model = Run.open(world, "wm").load().model
-        return PolicyController(AssistedFeedback(model, ASSISTED[kind], budget), budget)
-    policy = GripPolicy() if name == "probe" else Run.open(name, "policy").load().policy
-    return GuardedController(policy, budget)
+    policy = AssistedFeedback(Run.open(world, "wm").load().model, guard, budget)
+    require_fit(task, policy, world)
+    return PolicyController(policy, budget)  # the study's baseline keeps the script's clock, with no guard
+
+
+PREFIXES: dict[str, Callable[[Task, str, float], Any]] = {
+    "noisy": _noisy,
+    "assisted": _assisted,
+    "assisted-guard": lambda task, world, budget: _assisted(task, world, budget, guard=True),
+}
+"""What makes `PREFIX:REST`, from the task, REST and the budget."""
+NAMES = (
+    "one of the task's, a policy's run folder, module:Class, noisy:CONTROLLER, assisted[-guard]:WORLD_MODEL"
+)
+
+
+def controller(task: Task, name: str, budget: float | None = None) -> Controller:
+    """One of `NAMES`, for a force budget in N."""
+    budget = task.budget if budget is None else budget
+    require_budget(budget)
+    made = _made(task, name, budget)
+    policies = sys.modules.get("vtwm.control.policy")  # nothing is a `Policy` unless that is imported
+    if policies and isinstance(made, policies.Policy):
+        require_fit(task, made, name)
+        return policies.GuardedController(made, budget)
+    if missing := [each for each in ("needs_camera", "reset", "step") if not hasattr(made, each)]:
+        raise InputError(f"{name} is no controller: it has no {missing[0]}")
+    return made
+
+
+def _made(task: Task, name: str, budget: float) -> Any:
+    """A `Controller` or a `Policy`."""
+    own, (prefix, _, rest) = task.controllers(), name.partition(":")
+    if name in own:
+        return own[name](budget)
+    if name and Path(name).is_dir():
+        return _saved(task, name, budget)
+    if prefix in PREFIXES and rest:
+        return PREFIXES[prefix](task, rest, budget)
+    if prefix and rest:
+        return _users(task, name, budget)
+    raise InputError(
+        f"controller {name!r} is neither a run folder nor one of {', '.join([*own, 'module:Class'])}"
+    )
+
+
+def _saved(task: Task, folder: str, budget: float) -> Any:
+    """What a run folder holds. Each kind of run that controls a robot has its case here."""
+    run = Run.open(folder, "policy")
+    from vtwm.policy.methods import saved_policy
+
+    saved = saved_policy(run)
+    if not isinstance(saved, str):
+        return saved
+    if saved not in task.controllers():  # only these: a run never chooses a class to import
+        raise InputError(f"{folder} hands over the controller {saved}, which the task {task.name} lacks")
+    return task.controllers()[saved](budget)
+
+
+def _users(task: Task, path: str, budget: float) -> Any:
+    """The class is given `task` and `budget` if it has arguments of those names."""
+    cls = named_class(path, "the controller")
+    signature = inspect.signature(cls)
+    given = {name: x for name, x in {"task": task, "budget": budget}.items() if name in signature.parameters}
+    try:
+        signature.bind(**given)
+    except TypeError as error:
+        raise InputError(f"the controller {path} may require only task and budget: {error}") from None
+    return cls(**given)
+
+
+def require_fit(task: Task, policy: "Policy", name: str) -> None:
+    """Refuse a policy that reads or commands anything else than the task has, or at another rate."""
+    theirs, ours = policy.interface.layout, task.layout
+    problem = f"{name} does not fit the task {task.name}"
+    if theirs.task not in (None, ours.task):
+        problem += f" (it is for {theirs.task})"
+    for signal in [*policy.reads, "action"]:
+        if signal not in ours.observed:
+            raise InputError(f"{problem}: it reads {signal}, which is not among {', '.join(ours.observed)}")
+        if theirs.shapes[signal] != ours.shapes[signal]:
+            raise InputError(f"{problem}: its {signal} is {theirs.shapes[signal]}, not {ours.shapes[signal]}")
+    if policy.interface.command != tuple(task.command):
+        raise InputError(
+            f"{problem}: it sets the action's columns {policy.interface.command}, not {task.command}"
+        )
+    if theirs.rate_hz not in (None, ours.rate_hz):
+        raise InputError(f"{problem}: it runs at {theirs.rate_hz:g} Hz, not {ours.rate_hz:g}; give --rate")
+
+
+def trained_on(arguments: Sequence[str]) -> dict[str, Any]:
+    """The task and its settings, as `load_task` takes them, of the first policy run among `arguments`."""
+    members = [each.removeprefix("noisy:") for _, members in _groups(arguments) for each in members]
+    runs = [Run(each) for each in members if each and Run(each).marker.is_file()]
+    if not (run := next((each for each in runs if each.kind == "policy"), None)):
+        return {}
+    from vtwm.policy.methods import saved_policy
+
+    settings, policy = Run.open(run.root).settings(), saved_policy(run)
+    found = {"name": settings.get("task"), "rate_hz": settings.get("rate")}
+    if not isinstance(policy, str):
+        found = {"name": policy.interface.layout.task, "rate_hz": policy.interface.layout.rate_hz}
+    return found | {name: settings.get(name) for name in ("touch", "stiffness")} | {"run": run.root}
 
 
 def weights(*controllers: Controller) -> list[str]:
@@ -54,18 +140,23 @@ def weights(*controllers: Controller) -> list[str]:
 
     from vtwm.runs.checkpoints import digest
 
-    return list(map(digest, policies))
+    return [digest(each) for each in policies if hasattr(each, "state_dict")]
 
 
-def methods(arguments: Sequence[str], budget: float = spec.BUDGET) -> dict[str, list[Controller]]:
+def methods(task: Task, arguments: Sequence[str], budget: float | None = None) -> dict[str, list[Controller]]:
     """Controllers by name. `NAME=A,B` names several, such as the training seeds of one method."""
     found: dict[str, list[Controller]] = {}
-    for argument in arguments:
-        name, members = argument, [argument]
-        if "=" in argument and not Path(argument).is_dir():
-            name, listed = argument.split("=", 1)
-            members = [listed] if Path(listed).is_dir() else listed.split(",")
+    for argument, (name, members) in zip(arguments, _groups(arguments), strict=True):
         if not name or name in found:
             raise InputError(f"{argument!r} needs a name of its own; write NAME=CONTROLLER")
-        found[name] = [controller(member, budget) for member in members]
+        found[name] = [controller(task, member, budget) for member in members]
     return found
+
+
+def _groups(arguments: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+    for argument in arguments:
+        if "=" in argument and not Path(argument).is_dir():
+            name, listed = argument.split("=", 1)
+            yield name, [listed] if Path(listed).is_dir() else listed.split(",")
+        else:
+            yield argument, [argument]

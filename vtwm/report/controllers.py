@@ -11,21 +11,8 @@ from matplotlib.lines import Line2D
 
 from vtwm.experiments.comparison import POOLED, Estimates, averages, differences
 from vtwm.experiments.evaluation import Evaluation
-from vtwm.results import Cell, Results, Table
+from vtwm.results import Cell, Results, Table, numeric
 from vtwm.stats.bootstrap import Interval
-from vtwm.tasks.lift.metrics import PHASES
-
-HEADINGS = {
-    "success": "success, %",
-    "lifted": "lift, %",
-    "dropped": "drop, %",
-    "violated": "violation, %",
-    "peak_force": "peak, N",
-    "grip_force": "grip, N",
-    "grip_excess": "grip ÷ mg/2µ",
-    "grip_ratio": "grip ratio",
-    "time_to_lift": "time to lift, s",
-}
 
 
 def summarise(evaluation: Evaluation, baseline: str | None = None) -> Results:
@@ -36,70 +23,75 @@ def summarise(evaluation: Evaluation, baseline: str | None = None) -> Results:
     """
     trial, baseline = evaluation.trial, baseline or next(iter(evaluation.outcomes))
     means, changes = averages(evaluation), differences(evaluation, baseline)
-    setting = ", ".join(
-        [
-            f"{trial.simulator} simulator, {trial.episodes} episodes a domain",
-            f"lowering {trial.lowering}, budget {trial.budget:g} N",
-            *trial.errors.faults(),
-        ]
-    )
-    results = Results(_metrics(means, "") | _metrics(changes, "_difference"))
+    measures = trial.task.measures
+    setting = f"{trial.simulator} simulator, {trial.episodes} episodes a domain, {trial.setting()}"
+    results = Results(_metrics(means, "") | _metrics(changes, "_difference", measures.ratio))
     # Pooling one domain would only show it twice.
     groups = [*trial.domains, POOLED] if len(trial.domains) > 1 else list(trial.domains)
     means, changes = (
         {key: row for key, row in each.items() if key[1] in groups} for each in (means, changes)
     )
-    rates, forces = ["success", "lifted", "dropped", "violated"], ["peak_force", "grip_force"]
-    results.tables["rates"] = _table(f"Outcomes with 95% intervals: {setting}", means, rates)
-    results.tables["forces"] = _table("Forces and speed", means, [*forces, "grip_excess", "time_to_lift"])
-    results.tables["violations"] = _violations(evaluation)
+    rates = sorted(evaluation.columns(bool), key=lambda column: column != "success")
+    results.tables["rates"] = _table(evaluation, f"Outcomes with 95% intervals: {setting}", means, rates)
+    others = [column for column in next(iter(means.values())) if column not in rates]
+    results.tables["forces"] = _table(evaluation, "Forces and speed", means, others)
+    if measures.phases:
+        results.tables["violations"] = _violations(evaluation)
     if changes:
-        title = f"Paired differences from {baseline}"
-        results.tables["rate_differences"] = _table(title, changes, rates, sign="+")
-        results.tables["force_differences"] = _table(
-            f"{title}; grip only where both succeed", changes, [*forces, "grip_ratio"], sign="+"
-        )
+        title, effort = f"Paired differences from {baseline}", measures.heading(measures.effort).split(",")[0]
+        results.tables["rate_differences"] = _table(evaluation, title, changes, rates, sign="+")
+        others = [column for column in next(iter(changes.values())) if column not in rates]
+        title += f"; {effort} only where both succeed"
+        results.tables["force_differences"] = _table(evaluation, title, changes, others, sign="+")
     if any(estimate["success"].value == 1 for estimate in means.values()):
         results.notes.append(
             "A bootstrap interval shrinks to a point where nothing failed. "
             "With no failure in n episodes, the true rate may still be about 3/n."
         )
-    results.figures = {
-        "comparison": _comparison(evaluation, means, groups, setting),
-        "grip": _grip(evaluation, setting),
-    }
+    results.figures["comparison"] = _comparison(evaluation, means, groups, setting)
+    if measures.need:
+        results.figures[measures.effort.split("_")[0]] = _against_need(evaluation, measures.need, setting)
     return results
 
 
-def _metrics(estimates: Estimates, kind: str) -> dict[str, float]:
+def _metrics(estimates: Estimates, kind: str, ratio: str = "") -> dict[str, float]:
     return {
-        f"{name}/{domain}/{measure}{'' if measure == 'grip_ratio' else kind}{end}": value
+        f"{name}/{domain}/{measure}{'' if measure == ratio else kind}{end}": value
         for (name, domain), measures in estimates.items()
         for measure, interval in measures.items()
         for end, value in zip(("", "_low", "_high"), interval, strict=True)
     }
 
 
-def _scale(measure: str) -> int:
-    return 100 if HEADINGS[measure].endswith("%") else 1
+def _shown(evaluation: Evaluation, column: str) -> tuple[str, int]:
+    """A column's heading, and the factor to that heading's unit."""
+    heading = evaluation.trial.task.measures.heading(column)
+    return (f"{heading}, %", 100) if column in evaluation.columns(bool) else (heading, 1)
 
 
-def _table(title: str, estimates: Estimates, measures: list[str], sign: str = "") -> Table:
-    def cell(measure: str, interval: Interval) -> Cell:
-        style = f"{'' if measure == 'grip_ratio' else sign}.{1 if _scale(measure) == 100 else 2}f"
-        value, low, high = (format(_scale(measure) * number, style) for number in interval)
-        return None if math.isnan(interval.value) else f"{value} [{low}, {high}]"
+def _table(
+    evaluation: Evaluation, title: str, estimates: Estimates, columns: list[str], sign: str = ""
+) -> Table:
+    def cell(column: str, interval: Interval) -> Cell:
+        scale = _shown(evaluation, column)[1]
+        small = not any(abs(row[column].value) >= 0.1 for row in estimates.values())
+        digits = 1 if scale == 100 else 4 if small else 2
+        style = f"{'' if column == evaluation.trial.task.measures.ratio else sign}.{digits}f"
+        value, low, high = (scale * number for number in interval)
+        text = f"{value:{style}} [{low:{style}}, {high:{style}}]"
+        return None if math.isnan(value) else numeric(text, value, low=low, high=high)
 
-    rows = [[*key, *(cell(measure, row[measure]) for measure in measures)] for key, row in estimates.items()]
-    return Table(title, ["controller", "domain", *(HEADINGS[measure] for measure in measures)], rows)
+    rows = [[*key, *(cell(column, row[column]) for column in columns)] for key, row in estimates.items()]
+    return Table(title, ["controller", "domain", *(_shown(evaluation, each)[0] for each in columns)], rows)
 
 
 def _violations(evaluation: Evaluation) -> Table:
     rows: list[list[Cell]] = []
+    phases = evaluation.trial.task.measures.phases
     for name, runs in evaluation.outcomes.items():
-        phases = Counter(outcome.violation_phase for run in runs for outcome in run)
-        rows.append([name, phases.total(), *(phases[phase] for phase in PHASES)])
-    return Table("Episodes by the phase of their first violation", ["controller", "episodes", *PHASES], rows)
+        counts = Counter(outcome["violation_phase"] for run in runs for outcome in run)
+        rows.append([name, counts.total(), *(counts[phase] for phase in phases)])
+    return Table("Episodes by the phase of their first violation", ["controller", "episodes", *phases], rows)
 
 
 def colour(index: int) -> tuple[float, float, float, float]:
@@ -130,12 +122,19 @@ def _tidy(axes: Axes) -> None:
 
 def _comparison(evaluation: Evaluation, means: Estimates, groups: list[str], setting: str) -> Figure:
     figure = _figure(evaluation, f"Means and 95% intervals\n{setting}", (11, 7))
-    names = list(evaluation.outcomes)
-    for axes, measure in zip(
-        figure.subplots(2, 2).flat, ("success", "dropped", "grip_force", "peak_force"), strict=True
-    ):
+    names, measures = list(evaluation.outcomes), evaluation.trial.task.measures
+    failure = (
+        measures.failed if any(row.get(measures.failed, (0,))[0] for row in means.values()) else "violated"
+    )
+    shown = [
+        each
+        for each in ("success", failure, measures.effort, "peak_force")
+        if each in means[names[0], groups[0]]
+    ]
+    for axes, measure in zip(figure.subplots(2, 2).flat, shown, strict=False):
+        heading, scale = _shown(evaluation, measure)
         for index, name in enumerate(names):
-            value, low, high = _scale(measure) * np.array([means[name, group][measure] for group in groups]).T
+            value, low, high = scale * np.array([means[name, group][measure] for group in groups]).T
             x = np.arange(len(groups)) + 0.7 * ((index + 0.5) / len(names) - 0.5)
             axes.vlines(x, low, high, color=colour(index))
             axes.plot(x, value, "o", color=colour(index), clip_on=False)
@@ -143,23 +142,26 @@ def _comparison(evaluation: Evaluation, means: Estimates, groups: list[str], set
             axes.axhline(evaluation.trial.budget, color="0.3", linestyle="--", linewidth=1)
         axes.set_xticks(range(len(groups)), groups)
         top = 100 if measure == "success" else max(axes.get_ylim()[1], 1)
-        axes.set(ylabel=HEADINGS[measure], xlim=(-0.5, len(groups) - 0.5), ylim=(0, top))
+        axes.set(ylabel=heading, xlim=(-0.5, len(groups) - 0.5), ylim=(0, top))
         _tidy(axes)
     return figure
 
 
-def _grip(evaluation: Evaluation, setting: str) -> Figure:
-    figure = _figure(evaluation, f"Grip against need; crosses failed\n{setting}", (8, 6))
-    axes = figure.subplots()
-    needed = np.array([condition.needed_force for condition in evaluation.conditions])
+def _against_need(evaluation: Evaluation, need: str, setting: str) -> Figure:
+    measures = evaluation.trial.task.measures
+    effort = measures.heading(measures.effort)
+    figure = _figure(
+        evaluation, f"{effort.split(',')[0].capitalize()} against need; crosses failed\n{setting}", (8, 6)
+    )
+    axes, needed = figure.subplots(), evaluation.facts(need)
     for index, name in enumerate(evaluation.outcomes):
-        grip, won = evaluation.values(name, "grip_force"), evaluation.values(name, "success") == 1
-        x = np.broadcast_to(needed, grip.shape)
+        used, won = evaluation.values(name, measures.effort), evaluation.values(name, "success") == 1
+        x = np.broadcast_to(needed, used.shape)
         for marker, chosen in (("o", won), ("x", ~won)):
-            axes.plot(x[chosen], grip[chosen], marker, color=colour(index), alpha=0.5, markersize=5)
+            axes.plot(x[chosen], used[chosen], marker, color=colour(index), alpha=0.5, markersize=5)
     axes.axline((0, 0), slope=1, color="0.3", linewidth=1)
     axes.axhline(evaluation.trial.budget, color="0.3", linestyle="--", linewidth=1)
-    axes.set(xlabel="mg/2µ, N: objects slip under the solid line", ylabel=HEADINGS["grip_force"])
+    axes.set(xlabel=f"{measures.heading(need)}: under the solid line is too little", ylabel=effort)
     axes.set(xlim=(0, None), ylim=(0, None))
     _tidy(axes)
     return figure

@@ -1,6 +1,7 @@
 """Videos of several controllers in one environment, side by side, above their force traces."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -10,14 +11,12 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont
 
-from vtwm.envs.runner import Trace, episode_name
+from vtwm.envs.runner import Trace
 from vtwm.experiments.evaluation import Trial
 from vtwm.files import atomic
 from vtwm.parallel import threaded
 from vtwm.report.controllers import colour, label
-from vtwm.tasks.lift import spec
-from vtwm.tasks.lift.camera import Camera
-from vtwm.tasks.lift.metrics import outcome
+from vtwm.tasks.conditions import episode_name
 
 WIDTH, HEIGHT = 1920, 1080
 PANELS = 4
@@ -29,7 +28,7 @@ GOOD, BAD = (24, 128, 72), (190, 36, 36)
 
 def write_videos(folder: Path, examples: Sequence[Mapping[str, Trace]], trial: Trial) -> list[Path]:
     """An MP4 in real time for each example, or several where it has over four controllers."""
-    paths, setting = [], ", ".join([f"{trial.simulator} simulator", *trial.errors.faults()])
+    paths, setting = [], f"{trial.simulator} simulator, {trial.setting()}"
     for example in examples:
         panels = [
             Panel(name, index, trace, trial.budget) for index, (name, trace) in enumerate(example.items())
@@ -37,7 +36,7 @@ def write_videos(folder: Path, examples: Sequence[Mapping[str, Trace]], trial: T
         for first in range(0, len(panels), PANELS):
             part = f"_part{first // PANELS + 1}" if len(panels) > PANELS else ""
             paths.append(folder / f"{episode_name(panels[0].trace.condition)}{part}.mp4")
-            _encode(paths[-1], _frames(panels[first : first + PANELS], setting))
+            _encode(paths[-1], _frames(panels[first : first + PANELS], setting), trial.task.rate_hz)
     return paths
 
 
@@ -46,22 +45,26 @@ class Panel:
 
     def __init__(self, name: str, index: int, trace: Trace, budget: float) -> None:
         self.name, self.colour, self.trace, self.budget = name, colour(index), trace, budget
-        self.episode = trace.episode()
-        self.lifted = outcome(self.episode, budget).lifted
-        self.grip = self.episode.force[:, spec.NORMALS].mean(axis=1)
-        self.peak = trace.states.peak.max(axis=1)
+        task, force = trace.task, trace.signals["force"]
+        verdicts = task.verdicts({key: x[None] for key, x in trace.signals.items()}, np.full((1, 1), budget))
+        self.verdicts = {key: flags[0] for key, flags in verdicts.items()}
+        self.force = (
+            force[:, task.normals].mean(axis=1) if task.normals else np.linalg.norm(force[:, :3], axis=1)
+        )
+        self.peak = trace.signals["peak"].max(axis=1)
 
     def status(self, step: int) -> tuple[str, tuple[int, int, int]] | None:
         """The verdict, from the moment that it is known."""
-        assert self.episode.dropped is not None
+        task, over = self.trace.task, self.peak[: step + 1].max() > self.budget
         faults = {
-            "over budget": self.peak[: step + 1].max() > self.budget,
-            "dropped": self.episode.dropped[step, 0],
-            "not lifted": step >= spec.CONTROL_END and not self.lifted,
+            "over budget" if over else "past a limit": self.verdicts["violated"][step],
+            task.measures.failed: self.verdicts["failed"][step],
+            f"not {task.measures.completed}": step >= task.control.stop
+            and not self.verdicts["completed"][-1],
         }
         if any(faults.values()):
             return ", ".join(fault for fault, happened in faults.items() if happened), BAD
-        return ("success", GOOD) if step == spec.STEPS else None
+        return ("success", GOOD) if step == task.steps else None
 
 
 def _frames(panels: list[Panel], setting: str) -> Iterator[np.ndarray]:
@@ -70,21 +73,23 @@ def _frames(panels: list[Panel], setting: str) -> Iterator[np.ndarray]:
     first = (WIDTH + MARGIN - pitch * len(panels)) // 2
     width, lefts = pitch - 40, [first + pitch * index for index in range(len(panels))]
     frame, finished = _backdrops(panels, lefts, width, setting)
-    camera = Camera(width, SCENE_HEIGHT, eye=(0.6, -0.24, 1.17), target=(0, 0, 0.92), fovy=29, samples=2)
+    task = panels[0].trace.task
+    view = task.view([panels[0].trace.condition], width, SCENE_HEIGHT)
     font = ImageFont.truetype(findfont("DejaVu Sans"), 28)
-    for step in range(spec.STEPS + 1):
+    for step in range(task.steps + 1):
         for panel, left in zip(panels, lefts, strict=True):
-            scene = Image.fromarray(panel.trace.frames(camera, slice(step, step + 1))[0])
+            state = {name: values[step : step + 1] for name, values in panel.trace.states.items()}
+            scene = Image.fromarray(view(state)[0])
             draw = ImageDraw.Draw(scene)
-            draw.text((16, SCENE_HEIGHT - 14), f"{panel.grip[step]:.1f} N", (30, 30, 30), font, "lb")
+            draw.text((16, SCENE_HEIGHT - 14), f"{panel.force[step]:.1f} N", (30, 30, 30), font, "lb")
             if status := panel.status(step):
                 draw.rectangle((0, 0, width, 48), status[1])
                 draw.text((width / 2, 24), status[0], "white", font, "mm")
             frame[SCENE_TOP : SCENE_TOP + SCENE_HEIGHT, left : left + width] = scene
-            past = np.s_[PLOT_TOP : PLOT_TOP + PLOT_HEIGHT, left : left + width * step // spec.STEPS]
+            past = np.s_[PLOT_TOP : PLOT_TOP + PLOT_HEIGHT, left : left + width * step // task.steps]
             frame[past] = finished[past]
         yield frame
-    yield from [frame] * spec.RATE_HZ
+    yield from [frame] * round(task.rate_hz)
 
 
 def _backdrops(
@@ -92,13 +97,12 @@ def _backdrops(
 ) -> tuple[np.ndarray, np.ndarray]:
     figure = Figure(figsize=(WIDTH / 100, HEIGHT / 100), dpi=100)
     canvas = FigureCanvasAgg(figure)
-    condition, budget = panels[0].trace.condition, panels[0].budget
-    size = " × ".join(f"{2000 * half:.0f}" for half in condition.size)
-    title = f"{condition.domain}: {size} mm, {1000 * condition.mass:.0f} g, friction {condition.friction:.2f}"
-    figure.text(0.5, 0.968, title, size=26, ha="center", va="center")
+    task, condition, budget = panels[0].trace.task, panels[0].trace.condition, panels[0].budget
+    title = ": ".join(filter(None, [condition.domain, task.caption(condition)]))
+    figure.text(0.5, 0.968, title, size=26, ha="center", va="center", parse_math=False)
     figure.text(0.5, 0.93, setting, size=17, ha="center", va="center", color="0.35")
     top = 1.08 * max(budget, *(panel.peak.max() for panel in panels))
-    time, traces = np.arange(spec.STEPS + 1) / spec.RATE_HZ, []
+    time, traces = np.arange(task.steps + 1) / task.rate_hz, []
     for panel, left in zip(panels, lefts, strict=True):
         name = label(panel.name, width // 21)
         figure.text(
@@ -111,13 +115,13 @@ def _backdrops(
         axes.set_xlabel("time, s", size=17)
         axes.tick_params(labelsize=16, labelleft=left == lefts[0])
         axes.spines[["top", "right"]].set_visible(False)
-        traces += axes.plot(time, panel.grip, color=panel.colour, linewidth=3.5, label="mean of the fingers")
+        traces += axes.plot(time, panel.force, color=panel.colour, linewidth=3.5, label="force")
         traces += axes.plot(time, panel.peak, color="0.15", linewidth=1, label="peak")
         axes.axhline(budget, color=np.divide(BAD, 255), linestyle="--", linewidth=2, label="budget")
-        axes.axhline(
-            condition.needed_force, color="0.4", linestyle=":", linewidth=2, label="slip limit, mg/2µ"
-        )
-    figure.axes[0].set_ylabel("normal force, N", size=17)
+        if need := task.measures.need:
+            needed = task.facts(condition)[need]
+            axes.axhline(needed, color="0.4", linestyle=":", linewidth=2, label=task.measures.heading(need))
+    figure.axes[0].set_ylabel("normal force, N" if task.normals else "force, N", size=17)
     figure.legend(
         *figure.axes[0].get_legend_handles_labels(), loc="lower center", ncols=4, fontsize=18, frameon=False
     )
@@ -131,10 +135,11 @@ def _backdrops(
     return drawn(False), drawn(True)
 
 
-def _encode(path: Path, frames: Iterator[np.ndarray]) -> None:
+def _encode(path: Path, frames: Iterator[np.ndarray], rate_hz: float) -> None:
     """H.264 in yuv420p, which browsers and slide programs play."""
     with atomic(path) as scratch, av.open(str(scratch), "w", options={"movflags": "+faststart"}) as container:
-        stream = container.add_stream("libx264", spec.RATE_HZ, options={"crf": "18", "preset": "ultrafast"})
+        rate = Fraction(rate_hz).limit_denominator(1000)
+        stream = container.add_stream("libx264", rate, options={"crf": "18", "preset": "ultrafast"})
         stream.width, stream.height, stream.pix_fmt = WIDTH, HEIGHT, "yuv420p"
         stream.thread_type = "AUTO"
         copies = (av.VideoFrame.from_ndarray(frame, format="rgb24") for frame in frames)

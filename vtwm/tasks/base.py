@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -20,6 +20,7 @@ from vtwm.sim.base import Simulator
 from vtwm.sim.camera import Cameras
 from vtwm.sim.physics import Physics
 from vtwm.tasks.conditions import Drawn, episode_seeds
+from vtwm.tasks.measures import Measures
 
 if TYPE_CHECKING:
     from vtwm.control.guard import Guard
@@ -58,6 +59,7 @@ class Task:
     """As in `Interface`."""
     best: ClassVar[str | None] = None
     """Its best controller, from which learning starts."""
+    measures: ClassVar[Measures] = Measures()
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -126,6 +128,12 @@ class Task:
         """By name, what makes a `Controller` or a `Policy` for a budget in N."""
         return {}
 
+    def collectors(self, domain: str) -> tuple[str, ...]:
+        """The controllers that take turns in `vtwm collect`. Noise shows a world model what actions do."""
+        usual = [name for name in ("script", "tuned-feedback") if name in self.controllers()]
+        names = usual or list(self.controllers())
+        return (*names, *(f"noisy:{name}" for name in names))
+
     def guard(self) -> "Guard":
         from vtwm.control.guard import Guard  # torch takes seconds to import
 
@@ -165,7 +173,27 @@ class Task:
             "time": (int(done.argmax()) - self.control.start) / self.rate_hz if done[-1] else math.nan,
         }
 
+    # What reports show.
+
+    def facts(self, condition: Any) -> dict[str, Any]:
+        """A condition's columns in `episodes.csv`."""
+        values = {name: x for name, x in condition.tags().items() if name not in ("seed", "domain")}
+        return {name: x for name, x in values.items() if np.isscalar(x)}
+
+    def caption(self, condition: Any) -> str:
+        """A condition in a few words, for a video's title."""
+        facts = list(self.facts(condition).items())[:4]
+        return ", ".join(f"{name} {f'{x:.3g}' if isinstance(x, float) else x}" for name, x in facts)
+
+    def view(self, conditions: Sequence[Any], width: int, height: int) -> Callable[[Arrays], np.ndarray]:
+        """For videos: a function from a simulator's report on B episodes to (B, height, width, 3) uint8."""
+        return lambda state: np.full((len(conditions), height, width, 3), 235, np.uint8)
+
     # What follows from the above.
+
+    def settings(self) -> dict[str, Any]:
+        """Those that a store records: the ones that are not at their defaults."""
+        return {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
 
     @cached_property
     def layout(self) -> Layout:

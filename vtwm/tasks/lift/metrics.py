@@ -11,6 +11,15 @@ from vtwm.errors import InputError
 from vtwm.tasks.lift import spec
 
 PHASES = ("approach", "grasp", "lift", "hold", "lowering")
+HEADINGS = {
+    "lifted": "lift",
+    "dropped": "drop",
+    "grip_force": "grip, N",
+    "grip_excess": "grip ÷ mg/2µ",
+    "needed_force": "mg/2µ, N",
+    "time_to_lift": "time to lift, s",
+    "slip": "slip, m",
+}
 
 
 @dataclass(frozen=True)

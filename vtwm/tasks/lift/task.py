@@ -18,6 +18,7 @@ from vtwm.tasks.lift.explore import Explore, Nudged
 from vtwm.tasks.lift.scripted import Feedback, ScriptController, move_towards
 from vtwm.tasks.lift.simulators import LiftSimulator
 from vtwm.tasks.lift.tuned import Reflex, TunedFeedback
+from vtwm.tasks.measures import Measures
 
 if TYPE_CHECKING:
     from vtwm.control.guard import Guard
@@ -43,6 +44,7 @@ class Lift(Task):
     training_domains = ("broad", "physics", "broad", "combined")
     test_domains = PAPER_DOMAINS
     best = "probe"
+    measures = Measures("lifted", "dropped", "grip_force", "needed_force", metrics.PHASES, metrics.HEADINGS)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -90,6 +92,9 @@ class Lift(Task):
             "explore": lambda budget: Explore(),
         }
 
+    def collectors(self, domain: str) -> tuple[str, ...]:
+        return ("explore",) if domain == "broad" else ("script", "feedback")
+
     def _probe(self, budget: float) -> Any:
         from vtwm.tasks.lift.probe import GripPolicy  # torch takes seconds to import
 
@@ -99,6 +104,20 @@ class Lift(Task):
         from vtwm.tasks.lift.guard import LiftGuard
 
         return LiftGuard(self.interface)
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"lowering": self.lowering}
+
+    def facts(self, condition: LiftCondition) -> dict[str, Any]:
+        return {name: getattr(condition, name) for name in ("needed_force", "box", "mass", "friction", "cap")}
+
+    def caption(self, condition: LiftCondition) -> str:
+        size = " × ".join(f"{2000 * half:.0f}" for half in condition.size)
+        return f"{size} mm, {1000 * condition.mass:.0f} g, friction {condition.friction:.2f}"
+
+    def view(self, conditions: Sequence[Any], width: int, height: int) -> Callable[[Arrays], np.ndarray]:
+        camera = Camera(width, height, eye=(0.6, -0.24, 1.17), target=(0, 0, 0.92), fovy=29, samples=2)
+        return lambda state: camera.render(conditions, state["proprio"], state["object_pose"])
 
     def reward(self, signals: Signals, budget: np.ndarray) -> np.ndarray:
         """Height pays, less what the grip costs. Nearing the budget and slipping cost before they fail."""
