@@ -1,0 +1,1 @@
+"""Wiping: follow a stain over a surface of unknown slope and stiffness, with the force inside a band."""
