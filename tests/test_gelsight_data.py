@@ -16,7 +16,7 @@ from vtwm.episodes.presses import frame_numbers, shrink
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.gelsight import synthetic
-from vtwm.gelsight.elastic import Gel
+from vtwm.touch.elastic import Gel
 
 
 def write_images(folder, count=3):

@@ -15,6 +15,7 @@ LAYERS = [
     *SHARED,
     "episodes",
     "importers",
+    "touch",
     "control",
     "sim",
     *TRAINING,

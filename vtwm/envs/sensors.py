@@ -6,10 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
 
+from vtwm.control.base import Arrays
+from vtwm.envs.pads import PadReadings
 from vtwm.envs.phases import restarted
-from vtwm.envs.vector import Step
+from vtwm.envs.vector import Step, space_of
 from vtwm.errors import InputError
 from vtwm.tasks.base import Task
 
@@ -71,6 +75,11 @@ class TouchErrors:
 
         return sense
 
+    def pads(self, task: Task, conditions: Sequence[Any]) -> PadReadings:
+        delays = np.array([self._drawn(task, condition.seed)[2] for condition in conditions])
+        sizes = OFFSET * task.budget / 8, NOISE * task.budget / 8
+        return PadReadings(task, conditions, delays, sizes if self.realistic else None)
+
     def _drawn(self, task: Task, seed: int) -> tuple[np.ndarray, np.ndarray, int]:
         """One episode's offsets (observations, C) in N, its gains (C,), and its delay in steps."""
         rng, steps, width = np.random.default_rng([seed, 2]), task.steps, task.layout.width("force")
@@ -92,18 +101,30 @@ class TouchErrors:
 
 
 class SensorErrors(VectorWrapper):
+    """Gives touch as it is sensed: the force with its errors, and any taxels or gel images that show it."""
+
     def __init__(self, env: VectorEnv, errors: TouchErrors) -> None:
         super().__init__(env)
         self.errors = errors
         self.base: Any = env.unwrapped
+        seen: Any = env.single_observation_space
+        self.single_observation_space = spaces.Dict({**seen, **space_of(self.base.task.pads.signals)})
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         observation, info = self.env.reset(seed=seed, options=options)
-        self.sense = self.errors.sensor(self.base.task, [each.seed for each in self.base.conditions])
-        return observation | {"force": self.sense(observation["force"])}, info
+        task, conditions = self.base.task, self.base.conditions
+        self.sense = self.errors.sensor(task, [each.seed for each in conditions])
+        self.pads = self.errors.pads(task, conditions) if task.pads.signals else None
+        return self._sensed(observation), info
 
     def step(self, actions: Any) -> Step:
         if self.base.time == self.base.task.steps:
             return restarted(self)
         observation, *rest = self.env.step(actions)
-        return observation | {"force": self.sense(observation["force"])}, *rest  # type: ignore[return-value]
+        return self._sensed(observation), *rest  # type: ignore[return-value]
+
+    def _sensed(self, observation: Arrays) -> Arrays:
+        force = self.sense(self.base.signals["force"][:, self.base.time])
+        felt = self.pads(self.base.state, force) if self.pads else {}
+        return observation | felt | ({"force": force} if "force" in observation else {})

@@ -48,6 +48,7 @@ class TaskEnv(VectorEnv):
         self.task, self.num_envs, self.simulator, self.camera = task, num_envs, simulator, camera
         self.domains, self.default_budget = domains or task.training_domains, budget or task.budget
         signals = [s for s in task.layout.signals.values() if camera or s.kind != "camera"]
+        signals = [s for s in signals if s not in task.pads.signals]  # `SensorErrors` adds those
         self.recorded = [s for s in signals if not s.is_image]
         self.single_observation_space = space_of(s for s in signals if s.observed and s.name != "action")
         self.single_action_space = spaces.Box(-1, 1, task.layout.shapes["action"], np.float32)

@@ -158,7 +158,7 @@ class Layout:
         names = [*(name for name in STANDARD if name in shapes), *sorted(shapes.keys() - STANDARD.keys())]
         signals = {name: known.get(name) or Signal.standard(name, tuple(shapes[name])) for name in names}
         # A signal that the task does not know would stay as it is in the task's mirror, wrongly.
-        standard = all(name in STANDARD or signal.is_image for name, signal in signals.items())
+        standard = all(name in STANDARD or signal.kind == "camera" for name, signal in signals.items())
         symmetries = symmetries or (lift.symmetries(signals) if task == "lift" and standard else Symmetries())
         return cls(signals, tuple(normals), rate_hz, task, symmetries)
 

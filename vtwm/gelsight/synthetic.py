@@ -11,20 +11,18 @@ from vtwm.episodes.presses import HEIGHT, WIDTH, cut_splits, press
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import Store, writing
 from vtwm.errors import InputError
-from vtwm.gelsight.elastic import Gel
 from vtwm.parallel import threaded
+from vtwm.touch import optics
+from vtwm.touch.elastic import Gel
+from vtwm.touch.pads import FRICTION
 
-GEL = Gel()
+GEL = Gel(pitch=optics.PIXEL)
 FRAMES = 20
-FRICTION = 0.9
 MAX_PRESSES = 100_000
 
 Y, X = ((np.indices(GEL.grid).T - (np.array([HEIGHT, WIDTH]) - 1) / 2).T * GEL.pitch).astype(np.float32)
 """mm from the image's centre. The image is the grid's top left corner."""
 VIEW = np.s_[..., :HEIGHT, :WIDTH]
-MARKERS = np.s_[..., 4:HEIGHT:7, 3:WIDTH:7]
-MARKER_SIZE = 0.3
-"""mm, the standard deviation of a marker's blurred dot."""
 
 Profile = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
 SHAPES: dict[str, Profile] = {
@@ -61,30 +59,13 @@ def deform(gap: np.ndarray, normal: np.ndarray, shear: np.ndarray) -> tuple[np.n
 
 def render(depth: np.ndarray, slide: np.ndarray, angle: float, rng: np.random.Generator) -> np.ndarray:
     """(T, 64, 48, 3) uint8. The lights' strength and direction differ by press, and drift within one."""
-    slope_y, slope_x = (slope[VIEW][..., None] for slope in np.gradient(depth, GEL.pitch, axis=(1, 2)))
-    azimuth = np.radians(rng.normal(0, 4, 3) + np.array([90, 210, 330]))
-    elevation = np.radians(35 + rng.normal(0, 2, 3))
-    towards_x, towards_y = np.cos(azimuth), np.sin(azimuth)
-    facing = np.sin(elevation) + np.cos(elevation) * (slope_x * towards_x + slope_y * towards_y)
-    lit = np.maximum(facing, 0) / np.sqrt(1 + slope_x**2 + slope_y**2)
-    x, y = X[VIEW][..., None], Y[VIEW][..., None]
-    falloff = np.exp(0.03 * (x * towards_x + y * towards_y) - 0.002 * (x**2 + y**2))
-    drift = 1 + np.linspace(0, 1, len(depth))[:, None, None, None] * rng.normal(0, 0.02, 3)
-    colour = (
-        rng.uniform(0.8, 1.2, 3) * drift * (35 + 130 * falloff * lit) * (1 - 0.75 * _markers(slide, angle))
-    )
-    return (
-        (colour + 1.5 * rng.standard_normal(colour.shape, np.float32)).round().clip(0, 255).astype(np.uint8)
-    )
-
-
-def _markers(slide: np.ndarray, angle: float) -> np.ndarray:
-    """(T, 64, 48, 1) how far dots that move with the surface cover each pixel, from 0 to 1."""
-    moved = slide[MARKERS].reshape(len(slide), -1, 1)
-    down = Y[:HEIGHT, 0] - Y[MARKERS].reshape(-1, 1) - moved * np.sin(angle)
-    across = X[0, :WIDTH] - X[MARKERS].reshape(-1, 1) - moved * np.cos(angle)
-    rows, columns = (np.exp(-np.minimum((d / MARKER_SIZE) ** 2 / 2, 30)) for d in (down, across))
-    return np.minimum(rows.transpose(0, 2, 1) @ columns, 1)[..., None]
+    lights = optics.Lights.drawn(rng)
+    slope_y, slope_x = (slope[VIEW] for slope in np.gradient(depth, GEL.pitch, axis=(1, 2)))
+    moved = slide[:, optics.MARKER_ROWS, optics.MARKER_COLUMNS]
+    colour = optics.shade((slope_y, slope_x), (moved * np.sin(angle), moved * np.cos(angle)), lights)
+    colour *= lights.strength * (1 + np.linspace(0, 1, len(depth))[:, None, None, None] * lights.drift)
+    noise = optics.PIXEL_NOISE * rng.standard_normal((len(depth), HEIGHT, WIDTH, 3), np.float32)
+    return optics.frames(colour + noise.transpose(0, 3, 1, 2))
 
 
 def make_press(shape: str, number: int, seed: int) -> Episode:

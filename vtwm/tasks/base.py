@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -21,6 +21,7 @@ from vtwm.sim.camera import Cameras
 from vtwm.sim.physics import Physics
 from vtwm.tasks.conditions import Drawn, episode_seeds
 from vtwm.tasks.measures import Measures
+from vtwm.touch.pads import TOUCHES, Contacts, Pads
 
 if TYPE_CHECKING:
     from vtwm.control.guard import Guard
@@ -68,6 +69,8 @@ class Task:
     def __post_init__(self) -> None:
         if not 1 <= self.rate_hz <= 500:
             raise InputError(f"the rate must be from 1 to 500 Hz, not {self.rate_hz}")
+        if self.touch not in TOUCHES:
+            raise InputError(f"there is no touch {self.touch!r}; choose from {', '.join(TOUCHES)}")
 
     # The scene.
 
@@ -97,6 +100,10 @@ class Task:
         """
         sizes = {signal.name: signal.shape for signal in self.signals if signal.kind == "camera"}
         return Cameras([self.scene(condition) for condition in conditions], sizes)
+
+    def contacts(self, conditions: Sequence[Any]) -> Callable[[Arrays], Contacts]:
+        """Likewise, to where pads are touched. By default, in the middle, by a handle 3 cm thick."""
+        return lambda state: Contacts(curvature=(0, 1 / 0.015))
 
     def simulator(self, name: str = "builtin", workers: int | None = None) -> Simulator:
         if name != "builtin":
@@ -196,9 +203,23 @@ class Task:
         return {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
 
     @cached_property
+    def pads(self) -> Pads:
+        channels = sum(signal.width for signal in self.signals if signal.name == "force")
+        return Pads(self.touch, channels, self.normals, self.budget)
+
+    @cached_property
     def layout(self) -> Layout:
-        shapes = {signal.name: signal.shape for signal in self.signals}
-        return Layout.of(shapes, self.normals, self.rate_hz, self.signals, self.name, self.symmetries)
+        def layout_of(signals: Sequence[Signal], symmetries: Symmetries | None) -> Layout:
+            shapes = {signal.name: signal.shape for signal in signals}
+            return Layout.of(shapes, self.normals, self.rate_hz, signals, self.name, symmetries)
+
+        plain = layout_of(self.signals, self.symmetries)
+        if self.touch == "force":
+            return plain
+        hidden = self.touch == "gel"
+        signals = [replace(s, role="target") if hidden and s.name == "force" else s for s in self.signals]
+        # A mirror would swap one pad's signal for another's, which `Symmetries` cannot say.
+        return layout_of([*signals, *self.pads.signals], replace(plain.symmetries, mirror={}))
 
     @cached_property
     def interface(self) -> Interface:

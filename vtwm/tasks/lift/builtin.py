@@ -40,7 +40,7 @@ class Builtin:
         self.ctrl[:, 3:5] = OPENING * FINGER_TARGET_START
         self.axes = np.stack([_arm_axes(condition.hand) for condition in conditions])
         self.quaternions = np.stack([_quaternion(condition.hand) for condition in conditions])
-        self.touch_axes = _touch_axes(self.quaternions)
+        self.touch_axes = touch_axes(self.quaternions)
         return self._state(self.physics.readings)
 
     def step(self, actions: np.ndarray) -> State:
@@ -121,7 +121,7 @@ def _quaternion(hand: Hand) -> np.ndarray:
     return quaternion / np.linalg.norm(quaternion)
 
 
-def _touch_axes(quaternions: np.ndarray) -> np.ndarray:
+def touch_axes(quaternions: np.ndarray) -> np.ndarray:
     """(B, 1, 3, 3), in columns: the direction of closing, up, and across."""
     closing = -matrices(quaternions)[..., 1]
     across = np.cross(closing, [0, 0, 1])

@@ -14,6 +14,7 @@ from vtwm.tasks.base import Signals, Task
 from vtwm.tasks.lift import metrics, spec
 from vtwm.tasks.lift.camera import Camera
 from vtwm.tasks.lift.conditions import DOMAINS, PAPER_DOMAINS, LiftCondition, condition
+from vtwm.tasks.lift.contacts import LiftContacts
 from vtwm.tasks.lift.explore import Explore, Nudged
 from vtwm.tasks.lift.scripted import Feedback, ScriptController, move_towards
 from vtwm.tasks.lift.simulators import LiftSimulator
@@ -59,6 +60,9 @@ class Lift(Task):
 
     def camera(self, conditions: Sequence[LiftCondition]) -> Callable[[Arrays], Arrays]:
         return lambda state: {"image": CAMERA.render(conditions, state["proprio"], state["object_pose"])}
+
+    def contacts(self, conditions: Sequence[LiftCondition]) -> LiftContacts:
+        return LiftContacts(conditions)
 
     @property
     def control(self) -> range:

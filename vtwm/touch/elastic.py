@@ -10,14 +10,16 @@ from functools import cached_property
 import numpy as np
 from scipy import fft
 
+from vtwm.touch.pads import MODULUS, POISSON
+
 
 @dataclass(frozen=True)
 class Gel:
     grid: tuple[int, int] = (96, 80)
     pitch: float = 0.3
     thickness: float = 4.0
-    modulus: float = 0.3
-    poisson: float = 0.48
+    modulus: float = MODULUS
+    poisson: float = POISSON
 
     @cached_property
     def _wavenumber(self) -> np.ndarray:
