@@ -58,10 +58,9 @@ class EpisodeDataModule(LightningDataModule):
     def cutter(self, training: bool) -> Cutter:
         raise NotImplementedError
 
-    def batches(self, split: str, training: bool = False, store: Store | None = None) -> Batches:
-        """A split of the module's store, or the whole of another `store`."""
+    def batches(self, split: str, training: bool = False) -> Batches:
         cutter = self.cutter(training)
-        store, names = (self.store, self.splits[split]) if store is None else (store, list(store.entries))
+        store, names = self.store, self.splits[split]
         samples = sum(len(cutter.starts(store.entries[name].length)) for name in names)
         batches = Batches(
             store,

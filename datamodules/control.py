@@ -1,11 +1,10 @@
-"""Windows for training controllers, from recordings and from episodes that training itself executed."""
+"""Windows of recordings, for training the study's policies."""
 
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.utils.data import IterableDataset
 
@@ -15,7 +14,6 @@ from vtwm.datamodules.samples import Window, WindowShape
 from vtwm.datamodules.splits import names_of_tests
 from vtwm.datamodules.windows import WindowCutter
 from vtwm.episodes.schema import Layout
-from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.tasks.lift import spec
 
@@ -50,63 +48,43 @@ class StartCutter(WindowCutter):
 
 
 class Updates(IterableDataset):
-    """An epoch of a fixed number of batches, each from a source drawn by its share."""
+    """An epoch of a fixed number of batches."""
 
-    def __init__(self, count: int, sources: Callable[[], dict[Batches, float]]) -> None:
-        self.count, self.sources = count, sources
+    def __init__(self, count: int, batches: Batches) -> None:
+        self.count, self.batches = count, batches
 
     def __len__(self) -> int:
         return self.count
 
     def __iter__(self) -> Iterator[Start]:
-        sources = self.sources()
-        streams = [itertools.chain.from_iterable(itertools.repeat(batches)) for batches in sources]
-        for index in torch.multinomial(torch.tensor(list(sources.values())), self.count, replacement=True):
-            yield next(streams[index])
+        yield from itertools.islice(itertools.chain.from_iterable(itertools.repeat(self.batches)), self.count)
 
 
 class ControlDataModule(EpisodeDataModule):
-    def __init__(
-        self, root: str | None = None, updates: int = 500, recorded_share: float = 0.15, **kwargs: Any
-    ) -> None:
+    def __init__(self, root: str | None = None, updates: int = 500, **kwargs: Any) -> None:
         """The samples that the trainer's policy asks for.
 
         Args:
             root: The recordings; by default those that the world model was trained on.
             updates: Batches in an epoch.
-            recorded_share: Of the batches, those from the recordings, once there are executed episodes too.
         """
-        if updates < 1 or not 0 <= recorded_share < 1:
-            raise InputError("data.updates must be at least 1, and data.recorded_share from 0 to under 1")
+        if updates < 1:
+            raise InputError("data.updates must be at least 1")
         super().__init__(root=str(root), **kwargs)
         spec.require_standard(self.layout, f"a policy of {root}")
         if min(entry.length for entry in self.store.entries.values()) <= spec.CONTROL_START + 1:
             raise InputError(
                 f"{root} has episodes that end before step {spec.CONTROL_START}, where control begins"
             )
-        self.updates, self.recorded_share = updates, recorded_share
-        self.executed: list[Store] = []
-        """Further training episodes, which a callback may add between epochs."""
-        self._training: dict[Store, Batches] = {}
+        self.updates = updates
 
     def cutter(self, training: bool) -> StartCutter:
         assert self.trainer is not None, "the policy says what a sample is"
         module: Any = self.trainer.lightning_module
         return module.cutter(training)
 
-    def _sources(self) -> dict[Batches, float]:
-        episodes = sum(map(len, self.executed))
-        shares = {store: (1 - self.recorded_share) * len(store) / episodes for store in self.executed}
-        if self.recorded_share or not shares:
-            shares[self.store] = self.recorded_share if shares else 1.0
-        for store in shares:
-            if store not in self._training:
-                executed = None if store is self.store else store
-                self._training[store] = self.batches("train", training=True, store=executed)
-        return {self._training[store]: share for store, share in shares.items()}
-
     def train_dataloader(self) -> Any:
-        return loader(Updates(self.updates, self._sources))
+        return loader(Updates(self.updates, self.batches("train", training=True)))
 
     @property
     def test_splits(self) -> list[str]:

@@ -6,24 +6,25 @@ from typing import Any, ClassVar, Literal
 from lightning import Callback
 
 from vtwm import conf
-from vtwm.callbacks.rehearsal import Rehearsal, RehearsalConfig, Rounds
+from vtwm.callbacks.execution import Execution
 from vtwm.cli.arguments import split_words, values_of
+from vtwm.cli.learner import LearnerCLI
 from vtwm.cli.training import TrainingCLI
 from vtwm.datamodules.control import ControlDataModule
+from vtwm.datamodules.replay import ReplayDataModule
 from vtwm.errors import InputError
 from vtwm.files import read_yaml
-from vtwm.policy.grip_module import GripLearner
-from vtwm.policy.methods import METHODS, method, trained
+from vtwm.policy.learner import Learner
+from vtwm.policy.methods import METHODS, method
 from vtwm.runs import Run
 
 
-class PolicyCLI(TrainingCLI):
+class PaperCLI(TrainingCLI):
     kind = "policy"
-    sections: ClassVar = {"rehearsal": RehearsalConfig}
+    sections: ClassVar = {"judging": Execution}
     single: ClassVar = TrainingCLI.single | {
-        "method": (Literal[tuple(METHODS)], "grip", "The presets in paper/ set it."),
+        "method": (Literal[tuple(METHODS)], "actor-critic", "The presets in paper/ set it."),
         "world_model": (str | None, None, "The run of the world model to imagine in."),
-        "adapt": (str | None, None, "A default policy's run to start from, with its own model."),
     }
     derived = ("model.world",)
 
@@ -41,13 +42,8 @@ class PolicyCLI(TrainingCLI):
     def _open_source(self) -> None:
         """The run that this one builds on, whose store is also the default."""
         options = self.config
-        if options.adapt and options.world_model:
-            raise InputError("--adapt continues in that policy's own model, so leave out --world_model")
-        for option in ("adapt", "world_model"):  # `latest` will mean another run later
-            options[option] = options[option] and str(Path(options[option]).resolve())
-        if options.adapt:
-            self.source = Run.open(options.adapt, "policy")
-        elif options.world_model:
+        if options.world_model:
+            options.world_model = str(Path(options.world_model).resolve())  # `latest` will change
             self.source = Run.open(options.world_model, "wm")
         elif "world" in options.model or options.data.root is None:
             raise InputError(
@@ -61,17 +57,7 @@ class PolicyCLI(TrainingCLI):
 
     def new_model(self) -> Any:
         """A checkpoint's settings go straight to the module: the parser would import what they name."""
-        Rehearsal(self.config_init.rehearsal)  # refuses bad settings before any folder is made
         settings, store = self.settings["model"], self.datamodule.store
-        if self.config.adapt:
-            if not isinstance(start := trained(self.source), GripLearner) or self.config.method != "grip":
-                raise InputError("--adapt is for the default policy alone")
-            start.check_layout(self.datamodule.layout, store.root)
-            settings["world"] = start.hparams["world"]
-            model = super().new_model()
-            model.load_state_dict(start.state_dict())
-            model.candidate.load_state_dict(model.policy.state_dict())
-            return model
         if not self.config.world_model:
             return super().new_model()
         world = self.source.load()
@@ -83,11 +69,7 @@ class PolicyCLI(TrainingCLI):
         return model
 
     def callbacks(self, run: Run) -> list[Callback]:
-        if isinstance(self.model, GripLearner):
-            return [
-                Rounds(self.config_init.rehearsal, run.root / "episodes", self.settings["seed_everything"])
-            ]
-        return [Rehearsal(self.config_init.rehearsal)]
+        return [self.config_init.judging]
 
 
 def _method(words: list[str]) -> object:
@@ -96,8 +78,11 @@ def _method(words: list[str]) -> object:
     sources = [Run.open(folder, "policy").settings() for folder in folders[-1:]]
     sources += [read_yaml(conf.find(name)) for name in values_of(words, "--config", "-c")]
     names = [source["method"] for source in sources if "method" in source]
-    return ["grip", *names, *values_of(words, "--method")][-1]
+    return ["imagination", *names, *values_of(words, "--method")][-1]
 
 
 def main(argv: list[str]) -> None:
-    PolicyCLI(method(_method(split_words(argv))), ControlDataModule, argv)
+    if (module := method(_method(split_words(argv)))) is Learner:
+        LearnerCLI(module, ReplayDataModule, argv)
+    else:
+        PaperCLI(module, ControlDataModule, argv)

@@ -47,6 +47,10 @@ class TrainingCLI(LightningCLI):
         "ckpt_path": (str | None, None, "A checkpoint to train further, or to take in place of the best."),
     }
     """The other options' types, defaults and help."""
+    skipped: ClassVar[set[str]] = {"layout", "folds"}
+    """The module's arguments that are no options."""
+    remembered: ClassVar[tuple[str, ...]] = ()
+    """Options that `validate` and `test` take from the run, unless they name a class."""
     derived: ClassVar[tuple[str, ...]] = ()
     """Options that `fit` fills in itself, whatever a run's config says."""
 
@@ -81,7 +85,7 @@ class TrainingCLI(LightningCLI):
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_lightning_class_args(Trainer, "trainer")
         parser.add_class_arguments(
-            self.module, "model", skip={"layout", "folds"}, instantiate=False, sub_configs=True
+            self.module, "model", skip=self.skipped, instantiate=False, sub_configs=True
         )
         parser.add_lightning_class_args(self.datamodule_class, "data")  # type: ignore[arg-type]
 
@@ -97,7 +101,8 @@ class TrainingCLI(LightningCLI):
             if folders := arguments.values_of(words, "--run_dir"):
                 saved = self.options.plain(Run.open(folders[-1], self.kind).settings())
                 kept = ("seed_everything", "method", "data", *self.sections)
-                words[:0] = arguments.inline({name: saved.get(name) for name in kept})
+                safe = [name for name in self.remembered if ":" not in str(saved.get(name))]
+                words[:0] = arguments.inline({name: saved.get(name) for name in (*kept, *safe)})
             elif not any(word.startswith(("-h", "--help", "--print_config")) for word in words):
                 raise InputError(f"{self.command} needs --run_dir, the run to read")
         super().parse_arguments(parser, words)
@@ -108,7 +113,8 @@ class TrainingCLI(LightningCLI):
             raise InputError(f"seed_everything must be from 0 to {2**32 - 1}")
 
     def before_instantiate_classes(self) -> None:
-        self.config.data.root = str(Path(self.config.data.root).expanduser().resolve())
+        if root := self.config.data.root:
+            self.config.data.root = str(Path(root).expanduser().resolve())
         self.settings = yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
 
     def instantiate_classes(self) -> None:

@@ -10,7 +10,7 @@ from vtwm.errors import InputError
 Role = Literal["action", "input", "forecast", "target"]
 Kind = Literal["numbers", "camera", "tactile"]
 RESERVED = (
-    *("name", "tags", "arrays", "episode", "start", "step", "state", "mirrored", "recalled"),
+    *("name", "tags", "arrays", "episode", "start", "step", "state", "mirrored"),
     *("drop", "familiarity", "trusted", "actions", "past_actions", "file", "allow_pickle"),
     *("loss", "far", "novelty", "plan", "surprise"),
 )

@@ -1,28 +1,34 @@
 """The ways to train a policy, by the names that configs use, and the policy that a run hands over."""
 
+from typing import Any
+
 from vtwm.control.policy import Policy
 from vtwm.control.runtime import Runtime
 from vtwm.errors import InputError
+from vtwm.policy.learner import Learner
 from vtwm.policy.paper.actor_critic import ActorCritic
-from vtwm.policy.paper.module import PolicyModule
 from vtwm.policy.paper.offline import IQL
 from vtwm.runs import Run
 from vtwm.runs.checkpoints import load_module, load_weights, read_checkpoint
 from vtwm.tasks.lift.task import Lift
 
-METHODS: dict[str, type[PolicyModule]] = {"actor-critic": ActorCritic, "iql": IQL}
+METHODS: dict[str, Any] = {"imagination": Learner, "actor-critic": ActorCritic, "iql": IQL}
 
 
-def method(name: object) -> type[PolicyModule]:
+def method(name: object) -> Any:
     if not isinstance(name, str) or name not in METHODS:
         raise InputError(f"method must be one of {', '.join(METHODS)}, not {name}")
     return METHODS[name]
 
 
-def saved_policy(run: Run) -> Policy:
+def saved_policy(run: Run) -> Policy | str:
+    """Or the name of the demonstrator, where learning gained nothing over one that it could only copy."""
     if (name := run.settings().get("method")) == "grip":
         return _with_reserve(run)
-    return load_module(method(name), run.best).policy
+    module = load_module(method(name), run.best)
+    if not isinstance(module, Learner) or module.gained:
+        return module.policy
+    return module.policy.demonstrator or str(run.settings().get("demonstrator"))
 
 
 def _with_reserve(run: Run) -> Policy:
@@ -37,4 +43,6 @@ def _with_reserve(run: Run) -> Policy:
 
 
 def load(run: Run) -> Runtime:
-    return Runtime(saved_policy(run))
+    if isinstance(policy := saved_policy(run), str):
+        raise InputError(f"{run.root} gained nothing over {policy}, so it has no policy of its own to deploy")
+    return Runtime(policy)

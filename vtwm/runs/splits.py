@@ -10,9 +10,8 @@ Splits = dict[str, dict[str, str]]
 
 
 def fingerprinted(datamodule: Any) -> Splits:
-    entries = datamodule.store.entries
     return {
-        split: {name: entries[name].fingerprint for name in names}
+        split: {name: datamodule.store.entries[name].fingerprint for name in names}
         for split, names in datamodule.splits.items()
     }
 

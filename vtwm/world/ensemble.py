@@ -39,7 +39,7 @@ class Ensemble(Dynamics):
         actions = 2 * layout.width("action")
         others = len(encoders.CLOCKS) if self.since_start else PAST_ACTIONS * actions
         features = sum(each.size for _, each in self.series.named()) + others + 1
-        self.first = Linear(members, features, width)
+        self.feature_size, self.first = features, Linear(members, features, width)
         self.blocks = nn.Sequential(Block(members, width), Block(members, width))
         self.summary = Linear(members, width, latent)
         self.dynamics = GRU(members, actions or 1, latent)
@@ -65,11 +65,11 @@ class Ensemble(Dynamics):
         layers = [self.first, *self.blocks.modules(), self.summary, self.dynamics.recurrent, self.hidden]
         return [layer.weight for layer in layers if isinstance(layer, Linear)]
 
-    def encode(self, history: Signals) -> Tensor:
-        """An absent camera adds nothing, and one with fewer rows than the rest serves the first of them.
+    def features(self, history: Signals) -> Tensor:
+        """(B, features) of the numbers in a history. They take no weights, so they can be kept.
 
         Training says in `mirrored` (B, 1) which samples it mirrored, so that a robot that is not quite
-        symmetric does not mislead it. `recalled` (B, width) is what a caller knows from before the history.
+        symmetric does not mislead it.
         """
         step = history["step"][:, 0]
         parts = [encoder(history[name], self.statistics[name]) for name, encoder in self.series.named()]
@@ -78,14 +78,26 @@ class Ensemble(Dynamics):
         else:
             recent = history.action[:, -PAST_ACTIONS:]
             parts.append(encoders.action_features(recent, self.statistics["action"]).flatten(1))
-        features = torch.cat([*parts, history.get("mirrored", 0 * step)], dim=1)
-        hidden = self.first(features)
-        for name, encoder in self.images.named():
-            if name in history:
-                sight = encoder(history[name][:, -1])
-                hidden = hidden + F.pad(sight, (0, 0, 0, len(step) - sight.shape[1]))
-        latent = self.summary(normed(self.blocks(hidden + history.get("recalled", 0))))
-        return rearrange(torch.cat([latent, self.scales.encode(features)], dim=2), "m b d -> b (m d)")
+        return torch.cat([*parts, history.get("mirrored", 0 * step)], dim=1)
+
+    def state(self, features: Tensor, added: Tensor | float = 0.0) -> Tensor:
+        """(M, B, latent). `added` (M, B, width) is what else is known, such as a camera's view."""
+        return self.summary(normed(self.blocks(self.first(features) + added)))
+
+    def advance(self, state: Tensor, actions: Tensor) -> Tensor:
+        """(M, B, T, latent): the states that `actions` (B, T, A) lead to."""
+        return self.dynamics(state, encoders.action_features(actions, self.statistics["action"]))
+
+    def latent(self, state: Tensor, features: Tensor) -> Tensor:
+        """(B, latent_size), as `unroll` takes it."""
+        return rearrange(torch.cat([state, self.scales.encode(features)], dim=2), "m b d -> b (m d)")
+
+    def encode(self, history: Signals) -> Tensor:
+        """An absent camera adds nothing, and one with fewer rows than the rest serves the first of them."""
+        features = self.features(history)
+        sights = [encoder(history[name][:, -1]) for name, encoder in self.images.named() if name in history]
+        added = sum(F.pad(sight, (0, 0, 0, len(features) - sight.shape[1])) for sight in sights)
+        return self.latent(self.state(features, added), features)
 
     def unroll_members(self, latent: Tensor, history: Signals, actions: Tensor) -> Signals:
         latent = rearrange(latent, "b (m d) -> m b d", m=self.members)

@@ -98,7 +98,7 @@ class ResidualNetwork(FixedDynamics):
         return torch.cat([scaled, squash(10 * scaled), actions.new_ones(*actions.shape[:2], 1)], dim=-1)
 
     def encode(self, history: Signals) -> Tensor:
-        return self.encoder[1:](self.encoder[0](self.features(history)) + history.get("recalled", 0))
+        return self.encoder(self.features(history))
 
     def features(self, history: Signals) -> Tensor:
         force = history.force * self.touch / self.grip

@@ -51,12 +51,12 @@ class ForecastLoss(nn.Module):
         history = window.history.without(*self.cameras)
         latent = network.encode(self._partly_blind(window.history))
         near = network.unroll_members(latent, history, window.actions[:, : self.horizon])
-        terms = self._scored(network, near, window, slice(self.horizon))
+        terms = self.scored(network, near, window, slice(self.horizon))
         # Long unrolls cost most and matter least, so an eighth of every fourth batch takes them.
         if self.training and window.actions.shape[1] > self.horizon and torch.rand(()) < 0.25 and size >= 8:
             few = replace(window, history=history)[: size // 8]
             far = network.unroll_members(latent[: size // 8], few.history, few.actions)
-            later = self._scored(network, far, few, slice(self.horizon, None))
+            later = self.scored(network, far, few, slice(self.horizon, None))
             terms["far"] = F.pad(0.3 * torch.stack(list(later.values())).sum(0), (0, size - size // 8))
         return terms
 
@@ -67,7 +67,8 @@ class ForecastLoss(nn.Module):
         seeing = max(round(len(history["step"]) * (1 - self.blind)), 1)
         return history | {name: history[name][:seeing] for name in self.cameras if name in history}
 
-    def _scored(self, network: Dynamics, predicted: Signals, window: Window, steps: slice) -> Terms:
+    def scored(self, network: Dynamics, predicted: Signals, window: Window, steps: slice) -> Terms:
+        """Of the members' forecasts for some of the window's `steps`."""
         recorded = window.recorded[:, 1:][:, steps]
         errors: Terms = {}
         for name, signal in network.numeric.items():

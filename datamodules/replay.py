@@ -1,0 +1,128 @@
+"""A replay buffer on the training device, which grows between epochs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from lightning import LightningDataModule
+from torch import Tensor
+from torch.nn import functional as F
+from torch.utils.data import IterableDataset
+
+from vtwm.datamodules.base import loader
+from vtwm.datamodules.samples import Signals, Window
+from vtwm.datamodules.splits import SplitConfig, resolve_splits
+from vtwm.episodes.store import Store
+from vtwm.errors import InputError
+
+
+class Buffer:
+    """Episodes end to end. `rows` has (N, ...) for each name, and `starts` the rows that an action follows."""
+
+    def __init__(self) -> None:
+        self.rows, self.size, self.episodes = Signals(), 0, 0
+        self.starts = torch.zeros(0, dtype=torch.long)
+        self.newest = self.demonstrated = slice(0)
+        """Of `starts`: those that came last, and those of the demonstrations, which come first."""
+
+    def add(self, episodes: Sequence[Signals], device: torch.device, demonstrations: bool = False) -> None:
+        lengths = torch.tensor([len(each.action) for each in episodes])
+        ends = self.size + lengths.cumsum(0)
+        new = Signals({name: torch.cat([each[name] for each in episodes]) for name in episodes[0]})
+        new |= {
+            "/first": (ends - lengths).repeat_interleave(lengths),
+            "/last": (ends - 1).repeat_interleave(lengths),
+        }
+        numbers = torch.arange(self.size, end := int(ends[-1]))
+        for name, values in new.items():
+            held = self.rows.get(name, values[:0].to(device))
+            if len(held) < end:  # with room to spare, so that adding stays linear in time
+                held = self.rows[name] = F.pad(held, (0, 0) * (held.ndim - 1) + (0, 3 * end // 2 - len(held)))
+            held[self.size : end] = values
+        self.size, self.episodes, self.newest = (
+            end,
+            self.episodes + len(episodes),
+            slice(len(self.starts), None),
+        )
+        self.starts = torch.cat([self.starts.to(device), numbers[numbers < new["/last"]].to(device)])
+        if demonstrations:
+            self.demonstrated = slice(len(self.starts))
+
+
+@dataclass
+class Transitions:
+    """B starts in a buffer, from which a module takes what it needs."""
+
+    rows: Any
+    start: Tensor
+    """(B,) The first `demonstrated` are from demonstrations."""
+    demonstrated: int = 0
+
+    def ahead(self, steps: int) -> tuple[Tensor, Tensor]:
+        """(B, 1 + steps) each: the present and future rows, and whether each lies within its episode."""
+        wanted = self.start[:, None] + torch.arange(steps + 1, device=self.start.device)
+        last = self.rows["/last"][self.start, None]
+        return wanted.minimum(last), wanted <= last
+
+    def window(self, read: Sequence[str], scored: Sequence[str], lags: Tensor, steps: int) -> Window:
+        rows, start = self.rows, self.start
+        past = (start[:, None] - lags).maximum(rows["/first"][start, None])
+        future, recorded = self.ahead(steps)
+        history, outcome = (
+            Signals({n: rows[n][at] for n in names}) for names, at in ((read, past), (scored, future))
+        )
+        return Window(history, rows["action"][future[:, 1:]], outcome, recorded, start, start, recorded[:, 0])
+
+
+class Draws(IterableDataset):
+    """An epoch of batches. Some of each is demonstrations, and some the newest episodes."""
+
+    def __init__(self, data: "ReplayDataModule") -> None:
+        self.data = data
+
+    def __len__(self) -> int:
+        return self.data.updates
+
+    def __iter__(self) -> Iterator[Transitions]:
+        data, buffer = self.data, self.data.buffer
+        assert data.trainer is not None
+        size, starts = data.batch_size // data.trainer.world_size, buffer.starts
+        shown = round(size * data.demonstrated_share) * bool(buffer.demonstrated.stop)
+        parts = [(starts[buffer.demonstrated], shown), (starts[buffer.newest], size // 16)]
+        parts.append((starts, size - shown - size // 16))
+        generator = torch.Generator().manual_seed(int(torch.randint(2**31, ())) + data.trainer.global_rank)
+        drawn = [x[torch.randint(len(x), (len(self), n), generator=generator)] for x, n in parts if n]
+        drawn = torch.cat(drawn, dim=1)
+        yield from (Transitions(buffer.rows, start, shown) for start in drawn)
+
+
+class ReplayDataModule(LightningDataModule):
+    def __init__(
+        self,
+        root: str | None = None,
+        split: SplitConfig | None = None,
+        updates: int = 400,
+        batch_size: int = 256,
+    ) -> None:
+        """Transitions of the episodes that training executes, and of any recordings.
+
+        Args:
+            root: A store, whose training split serves as demonstrations.
+            split: How to make the splits that the store lacks.
+            updates: Batches in an epoch, which is a round.
+            batch_size: Samples in a batch, over all processes.
+        """
+        super().__init__()
+        if updates < 1 or batch_size < 16:
+            raise InputError("data.updates must be at least 1, and data.batch_size at least 16")
+        self.store = Store(root) if root else None
+        self.splits = resolve_splits(self.store, split or SplitConfig()) if self.store else {}
+        self.updates, self.batch_size = updates, batch_size
+        self.buffer, self.demonstrated_share = Buffer(), 0.0
+
+    def train_dataloader(self) -> Any:
+        return loader(Draws(self))
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        return batch  # the buffer is there already
