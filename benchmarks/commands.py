@@ -155,7 +155,7 @@ def commands(k: int, first: int) -> dict[str, str]:
     """What is timed, at `k` times the usual size."""
     world, policy, gel = (f"{kind}-{first}" for kind in ("wm", "policy", "gel"))
     epoch, short = "--trainer.max_epochs=1", f"--trainer.limit_train_batches=20 --data.root blind-{first}"
-    share = f"--rehearsal.episodes {45 * k} --data.updates {150 * k} --rehearsal.validation_episodes {5 * k}"
+    share = f"--episodes {100 * k} --data.updates 100"
     presses = f"--spheres {300 * k} --others {40 * k} --seed {k}"
     return {
         "--help": "--help",

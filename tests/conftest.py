@@ -67,15 +67,15 @@ def lift_world(lift_store):
 
 
 @pytest.fixture(scope="session")
-def grip_run(lift_world):
-    """A default policy after two tiny rounds."""
+def policy_run(lift_world):
+    """The default learner after two tiny rounds."""
     options = [
+        "--episodes=4",
         "--data.updates=6",
-        "--model.imagined_share=0.5",
-        "--rehearsal.episodes=4",
-        "--trainer.max_epochs=2",
+        "--judging.validation_episodes=2",
+        "--judging.validations=1",
     ]
-    return lifting.fit_policy(lift_world.parent / "grip", "--world_model", lift_world, *options)
+    return lifting.fit_policy(lift_world.parent / "policy", "--demonstrator=none", *options)
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 from helpers import vtwm
 
 QUIET = ["--trainer.enable_progress_bar=false"]
-JUDGING = ["--rehearsal.validation_episodes=2", "--rehearsal.validation_domains=[id]"]
+JUDGING = ["--judging.test_episodes=2"]
 
 
 def fit_world(store, run, *options):

@@ -9,15 +9,10 @@ TRAINING = [
     "--data.batch_size=8",
     "--trainer.enable_progress_bar=false",
 ]
-REHEARSAL = [
-    "--rehearsal.episodes=2",
-    "--rehearsal.validation_episodes=1",
-    "--rehearsal.validation_domains=[id]",
-]
 SMALL = {
     "collect": ["--episodes=7"],
     "wm fit": [*TRAINING, "--calibration.alpha=0.99", "--data.eval_stride=50"],
-    "policy fit": [*TRAINING, *REHEARSAL],
+    "policy fit": [*TRAINING, "--data.batch_size=16", "--judging.test_episodes=2"],
     "gelsight fit": TRAINING,
     "gelsight recalibrate": TRAINING,
     "gelsight synthetic": ["--spheres=10", "--others=1"],
@@ -32,4 +27,7 @@ SMALL = {
 
 def run_small(words, *more):
     """Later options win, so every given one is still parsed."""
+    if words[:2] == ["policy", "fit"] and not any("paper/" in str(word) for word in words):
+        executes = {"--task", "--env"} & set(words) or "--data.root" not in words
+        more = (*["--episodes=3", "--judging.validation_episodes=2"] * bool(executes), *more)
     vtwm(*words, *SMALL.get(" ".join(words[:2]), SMALL.get(words[0], [])), *more)

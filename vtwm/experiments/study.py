@@ -137,8 +137,8 @@ class Study:
             self._coverage(f"v2/coverage-default/seed{seed}", worlds["default"][seed], ours[seed], "id")
 
 
-BRIEF = ("--rehearsal.validation_episodes=2",)
-"""The study's policies choose nothing by their rehearsal, and the evaluations follow."""
+BRIEF = ("--judging.test_episodes=8",)
+"""The study's policies choose nothing by these episodes, and the evaluations follow."""
 
 
 def _scripted(*names: str) -> dict[str, list[Path] | list[str]]:
