@@ -7,11 +7,13 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def load(run: "Path | str", network: str | None = None) -> "Any":
+def load(run: "Path | str", network: str | None = None, **settings: "Any") -> "Any":
     """The forecaster, controller or force estimator of a finished run. It works in physical units.
 
     A world model with a network of your own loads only if `network` repeats its `class_path`.
+    `run` may also name a task's controller, such as `probe`. `settings` are then `task`, by default the
+    lift, and that task's own, such as `rate_hz` and `stiffness`.
     """
-    from vtwm.runs import Run
+    from vtwm.experiments.deploying import load
 
-    return Run.open(run).load(network)
+    return load(run, network, **settings)

@@ -8,6 +8,10 @@ from torch import Tensor, nn
 
 from vtwm.control.base import Observation
 from vtwm.control.guard import Guard, Guarded, Reading
+from vtwm.errors import InputError
+
+TAKEN = ("state", "budget", "age", "time", "period", "status", "next_state")
+"""Names that stand beside the signals, in an observation or an ONNX file."""
 
 
 class Policy(nn.Module):
@@ -18,7 +22,14 @@ class Policy(nn.Module):
         """`guard` is its robot's, and `reads` names the signals that it needs."""
         super().__init__()
         self.guard, self.interface = guard, guard.interface
-        self.reads = tuple(dict.fromkeys([*guard.reads, *reads]))
+        self.reads = tuple(name for name in dict.fromkeys([*guard.reads, *reads]) if name != "action")
+        for name in self.reads:
+            if name in TAKEN:
+                raise InputError(
+                    f"a policy cannot read a signal named {name}, as its runtime uses that name; rename it"
+                )
+            if name not in (observed := self.interface.layout.observed):
+                raise InputError(f"the policy reads {name}, but its robot gives only {', '.join(observed)}")
         self.needs_camera = any(self.interface.layout.signals[name].kind == "camera" for name in self.reads)
 
     def observe(self, state: Tensor, reading: Reading) -> Tensor:
@@ -40,6 +51,7 @@ class GuardedController:
     def __init__(self, policy: Policy, budget: float | np.ndarray | None = None) -> None:
         """`budget` is in N, one for all episodes or one for each."""
         self.policy, self.needs_camera, self.guarded = policy, policy.needs_camera, Guarded(policy)
+        self.rate_hz = policy.interface.layout.rate_hz
         self.budget = (policy.interface.budget or 1.0) if budget is None else budget
 
     def reset(self, batch_size: int) -> None:

@@ -1,4 +1,4 @@
-"""A trained policy in a robot's control loop, as `vtwm.load` returns it."""
+"""A policy in a robot's control loop, as `vtwm.load` returns it."""
 
 import math
 from collections.abc import Mapping
@@ -12,80 +12,77 @@ from vtwm.control.guard import STATUSES, Guarded, Status
 from vtwm.control.limits import require_budget
 from vtwm.control.policy import Policy
 from vtwm.errors import InputError
-from vtwm.tasks.lift import spec
-
-
-class OneRobot(Guarded):
-    """`Guarded` with no batch axis, and the policy's signals in order. `vtwm export` writes exactly this."""
-
-    def forward(self, state: Tensor, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:  # type: ignore[override]
-        *signals, budget, age, period = (each[None] for each in inputs)
-        reading = dict(zip(self.policy.reads, signals, strict=True))
-        action, status, state = super().forward(state[None], reading, budget, age, period)
-        return action[0], status[0], state[0]
 
 
 class Command(NamedTuple):
     action: np.ndarray
-    """(7,): the vertical command in column 2, the gripper rate in column 6, and zeros."""
+    """(A,), with zeros in the columns that the policy does not set."""
     status: Status
-    """Unless it is `ok`, the action is zero, which keeps the grip and the hand where they are."""
+    """Unless it is `ok`, the action is zero, or the nearest to that in its range."""
 
-    @property
-    def vertical(self) -> float:
-        """m from the hand to its goal, upwards."""
-        return float(self.action[spec.COMMAND[0]]) * spec.ARM_STEP
 
-    @property
-    def closing(self) -> float:
-        """m by which each finger's target closes."""
-        return float(self.action[spec.COMMAND[1]]) * spec.FINGER_STEP
+class PhysicalCommand(Command):
+    """It also has the guard's `units` as attributes, such as the lift's `vertical` and `closing` in m."""
 
 
 class Runtime:
     def __init__(self, policy: Policy) -> None:
-        self.policy, self.guarded = policy, OneRobot(policy)
+        self.policy, self.guarded, self.guard = policy, Guarded(policy), policy.guard
         self.signals = {name: policy.interface.layout.signals[name] for name in policy.reads}
-        self.reset(policy.interface.budget or 1.0)
+        self._budget = policy.interface.budget or 1.0
+        self.reset()
 
     def reset(self, budget: float | None = None) -> None:
-        """Begin a grasp, with the fingers open around the object. A `budget` in N stays until the next."""
+        """Begin an episode, with nothing touching. A `budget` in N stays until the next."""
         if budget is not None:
             require_budget(budget)
-            self._budget = torch.tensor(float(budget))
-        self._state, self._time = torch.zeros(self.guarded.state_size), math.nan
+            self._budget = float(budget)
+        self._state, self._time = torch.zeros(1, self.guarded.state_size), math.nan
 
     @torch.inference_mode()
     def step(self, observation: Mapping[str, Any]) -> Command:
-        """The next command; call it at 20 Hz.
+        """The next command. Call it at the policy's rate, with each of its `signals` by name.
 
-        `observation` has `force` (6,) N, `proprio` (9,) and, for a policy that needs it, `image`. The
-        optional `age` and `time`, in s, let the guard check that it is fresh and that the rate is right.
+        The optional `age` and `time`, in s, let the guard check that they are fresh and the rate is right.
         """
-        signals = [self._signal(observation, signal) for signal in self.signals]
-        age, period = torch.tensor(
-            [float(observation.get("age", 0.0)), self._period(observation.get("time"))]
-        )
-        action, status, self._state = self.guarded(self._state, *signals, self._budget, age, period)
-        return Command(action.numpy(), STATUSES[int(status)])
+        reading = {name: self._signal(observation, name) for name in self.signals}
+        age, time = (_seconds(observation, name) for name in ("age", "time"))
+        with np.errstate(over="ignore"):
+            numbers = np.array([[self._budget], [age or 0.0], [self._period(time)]], np.float32)
+        actions, status, self._state = self.guarded(self._state, reading, *map(torch.from_numpy, numbers))
+        command = PhysicalCommand(action := actions.numpy()[0], STATUSES[int(status)])
+        for name, (column, factor) in self.guard.units.items():
+            setattr(command, name, float(action[column]) * factor)
+        return command
 
     def _period(self, time: float | None) -> float:
         """s since the reading before. In double precision, as `time` may count from 1970."""
         if time is None:
-            return self.policy.guard.period
+            return self.guard.period
         if not math.isfinite(time):
             return math.nan
-        before, self._time = self._time, float(time)
-        return self.policy.guard.period if math.isnan(before) else self._time - before
+        before, self._time = self._time, time
+        return self.guard.period if math.isnan(before) else time - before
 
-    def _signal(self, observation: Mapping[str, Any], signal: str) -> Tensor:
-        if not isinstance(observation, Mapping) or signal not in observation:
+    def _signal(self, observation: Mapping[str, Any], name: str) -> Tensor:
+        """(1, ...)"""
+        if not isinstance(observation, Mapping) or name not in observation:
             raise InputError(
-                f"an observation is a dict with {', '.join(self.signals)}; this one has no {signal}"
+                f"an observation is a dict with {', '.join(self.signals)}; this one has no {name}"
             )
-        shape, image = self.signals[signal].shape, self.signals[signal].is_image
-        values = np.array(observation[signal], dtype=None if image else np.float32)
+        shape, image = self.signals[name].shape, self.signals[name].is_image
+        try:
+            values = np.array(observation[name], dtype=None if image else np.float32, order="C")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{name} must be an array of numbers: {error}") from None
         if values.shape != shape or (image and values.dtype != np.uint8):
             wanted = f"{shape}" + " uint8" * image
-            raise InputError(f"{signal} must be {wanted}, not {values.shape} {values.dtype}")
-        return torch.from_numpy(values)
+            raise InputError(f"{name} must be {wanted}, not {values.shape} {values.dtype}")
+        return torch.from_numpy(values[None])
+
+
+def _seconds(observation: Mapping[str, Any], name: str) -> float | None:
+    try:
+        return None if (value := observation.get(name)) is None else float(value)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a number of seconds, not {value!r}") from None

@@ -12,6 +12,7 @@ from vtwm.envs.phases import Scripted
 from vtwm.envs.sensors import SensorErrors, TouchErrors
 from vtwm.envs.vector import TaskEnv
 from vtwm.episodes.schema import Episode
+from vtwm.errors import InputError
 from vtwm.sim.base import Simulator
 from vtwm.tasks.base import Task
 from vtwm.tasks.conditions import episode_name
@@ -60,6 +61,8 @@ def traces(
     camera: bool = False,
 ) -> Iterator[Trace]:
     """Run a batch at a time. `camera` keeps the cameras' images."""
+    if (rate := getattr(controller, "rate_hz", None)) not in (None, task.rate_hz):
+        raise InputError(f"the controller acts at {rate:g} Hz, but the task runs at {task.rate_hz:g} Hz")
     for first in range(0, len(conditions), simulator.batch_size):
         batch = conditions[first : first + simulator.batch_size]
         base = TaskEnv(task, len(batch), simulator, camera or controller.needs_camera)

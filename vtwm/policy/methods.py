@@ -10,7 +10,7 @@ from vtwm.policy.paper.actor_critic import ActorCritic
 from vtwm.policy.paper.offline import IQL
 from vtwm.runs import Run
 from vtwm.runs.checkpoints import load_module, load_weights, read_checkpoint
-from vtwm.tasks.lift.task import Lift
+from vtwm.tasks.lift.reserve import LearnedReserve
 
 METHODS: dict[str, Any] = {"imagination": Learner, "actor-critic": ActorCritic, "iql": IQL}
 
@@ -33,10 +33,7 @@ def saved_policy(run: Run) -> Policy | str:
 
 def _with_reserve(run: Run) -> Policy:
     """Runs of the method `grip` hold `probe` with a learned reserve."""
-    policy, saved = (
-        Lift().controllers()["probe"](Lift.budget),
-        read_checkpoint(run.best).get("state_dict", {}),
-    )
+    policy, saved = LearnedReserve(), read_checkpoint(run.best).get("state_dict", {})
     own = {name.removeprefix("policy."): x for name, x in saved.items() if name.startswith("policy.")}
     load_weights(policy, {"state_dict": own}, run.best)
     return policy.eval().requires_grad_(False)

@@ -30,11 +30,12 @@ class Builtin:
     name = "builtin"
     batch_size = 64
 
-    def __init__(self, threads: int | None = None) -> None:
-        self.threads = threads or usable_cores()
+    def __init__(self, threads: int | None = None, loop: spec.Loop = spec.STUDY) -> None:
+        self.threads, self.loop = threads or usable_cores(), loop
 
     def reset(self, conditions: Sequence[LiftCondition]) -> State:
-        self.physics = Physics(list(map(scene, conditions)), conditions, spec.RATE_HZ, self.threads)
+        scenes = [scene(condition, self.loop.stiffness) for condition in conditions]
+        self.physics = Physics(scenes, conditions, self.loop.rate_hz, self.threads)
         self.qpos, self.ctrl = self.physics.qpos, self.physics.ctrl
         self.qpos[:, 3:5] = OPENING * FINGER_START
         self.ctrl[:, 3:5] = OPENING * FINGER_TARGET_START
@@ -46,7 +47,7 @@ class Builtin:
     def step(self, actions: np.ndarray) -> State:
         """The wrist is rigid, so the three rotation commands do nothing."""
         self.ctrl[:, :3] = self.qpos[:, :3] + spec.ARM_STEP * (self.axes * actions[:, None, :3]).sum(axis=2)
-        opening = OPENING * self.ctrl[:, 3:5] - spec.FINGER_STEP * actions[:, 6:]
+        opening = OPENING * self.ctrl[:, 3:5] - self.loop.finger_step * actions[:, 6:]
         self.ctrl[:, 3:5] = OPENING * np.clip(opening, 0, FINGER_TRAVEL)
         self.physics.advance()
         return self._state(self.physics.readings)
@@ -78,12 +79,12 @@ class Builtin:
         )
 
 
-def scene(condition: LiftCondition) -> str:
-    """One episode's MJCF."""
+def scene(condition: LiftCondition, stiffness: float = spec.STIFFNESS) -> str:
+    """One episode's MJCF. `stiffness` in N/m takes the place of the Panda's, and scales other hands'."""
     hand, masses = condition.hand, ARM_MASSES * condition.hand.arm_mass
     cylinder = condition.box == "cylinder"
     return _template().format(
-        **vars(hand),
+        **vars(hand) | {"finger_gain": hand.finger_gain * (stiffness / spec.STIFFNESS)},
         mass=condition.mass,
         friction=condition.friction,
         cap=condition.cap,

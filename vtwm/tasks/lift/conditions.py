@@ -88,10 +88,10 @@ class LiftCondition:
         """mg/2µ: the normal force in N under which the object slips."""
         return self.mass * spec.GRAVITY / (2 * self.friction)
 
-    def script(self) -> Script:
+    def script(self, loop: spec.Loop = spec.STUDY) -> Script:
         x, y, z = self.start
         point = (x + self.offset[0], y + self.offset[1], z + 0.002)
-        return Script(self.seed, point, self.grip_rate, self.probe, self.lift, self.variant)
+        return Script(self.seed, point, self.grip_rate, self.probe, self.lift, self.variant, loop)
 
     def tags(self) -> dict[str, Any]:
         """Flat JSON, from which `from_tags` rebuilds the condition."""

@@ -30,9 +30,10 @@ class Nudged(Feedback):
             rng, step = np.random.default_rng([script.seed, 3]), spec.CONTROL_START + 12
             while (step := step + int(rng.integers(8, 24))) < spec.CONTROL_END:
                 nudges[step : step + rng.integers(3, 8)] = rng.uniform(-1, 1, 2) * [0.08, 0.15]
+        self.nudges = self.scripts[0].held(self.nudges.swapaxes(0, 1)) * [1, self.loop.softening]
 
     def step(self, observation: Observation) -> np.ndarray:
-        command, nudge = super().step(observation), self.nudges[:, observation.step]
+        command, nudge = super().step(observation), self.nudges[observation.step]
         # The vertical command keeps following the script.
         return np.where(np.isnan(nudge), command, nudge + command * [1, 0])
 
@@ -45,7 +46,8 @@ class Explore(ScriptController):
     """
 
     def follow(self, scripts: Sequence[Script]) -> None:
-        plans = [_plan(script) for script in scripts]
+        super().follow(scripts)
+        plans = [_plan(script) for script in self.scripts]
         self.plan = {name: np.stack([plan[name] for plan in plans]) for name in plans[0]}
 
     def reset(self, batch_size: int) -> None:
@@ -56,16 +58,23 @@ class Explore(ScriptController):
         load, normal = mean_load(observation), mean_normal(observation)
         # Some episodes squeeze when the load falls, so that the data also show slips being stopped.
         falling = (load < 0.9 * self.load) & (load > normal / 4)
-        self.load, self.catch = load, np.where(falling, now["catch"] * normal, 0.93 * self.catch)
+        self.load, self.catch = (
+            load,
+            np.where(falling, now["catch"] * normal, 0.93**self.loop.tick * self.catch),
+        )
         target = np.max([now["floor"], now["ratio"] * load, self.catch], axis=0)
-        rate = np.clip(now["gain"] * (np.minimum(target, now["ceiling"]) - normal), -0.4, 0.6)
+        rate = np.clip(
+            self.loop.softening * now["gain"] * (np.minimum(target, now["ceiling"]) - normal), -0.4, 0.6
+        )
         rate = np.where(observation.force[:, spec.NORMALS].min(axis=1) > TOUCH, rate, now["closing"])
         vertical = move_towards(now["height"], observation.proprio[:, spec.HAND_Z])
-        return np.stack([vertical + now["vertical_noise"], rate + now["rate_noise"]], axis=1)
+        return np.stack(
+            [vertical + now["vertical_noise"], rate + self.loop.softening * now["rate_noise"]], axis=1
+        )
 
 
 def _plan(script: Script) -> dict[str, np.ndarray]:
-    """One episode's settings, each (150,)."""
+    """One episode's settings, each (steps,)."""
     rng = np.random.default_rng([script.seed, 1])
     t = np.arange(spec.STEPS)
 
@@ -109,4 +118,4 @@ def _plan(script: Script) -> dict[str, np.ndarray]:
         "vertical_noise": noise(0.15),
         "rate_noise": noise(0.1),
     }
-    return {name: np.broadcast_to(values, spec.STEPS) for name, values in plan.items()}
+    return {name: script.held(np.broadcast_to(values, spec.STEPS)) for name, values in plan.items()}

@@ -17,6 +17,7 @@ import numpy as np
 from vtwm.errors import InputError
 from vtwm.parallel import usable_cores
 from vtwm.sim.base import SimulatorError
+from vtwm.tasks.lift import spec
 from vtwm.tasks.lift.conditions import LiftCondition
 from vtwm.tasks.lift.state import State
 
@@ -48,7 +49,12 @@ class Robosuite:
 
     name = "robosuite"
 
-    def __init__(self, workers: int | None = None) -> None:
+    def __init__(self, workers: int | None = None, loop: spec.Loop = spec.STUDY) -> None:
+        if loop != spec.STUDY:
+            raise InputError(
+                f"robosuite's Panda runs at {spec.RATE_HZ} Hz with a stiffness of {spec.STIFFNESS:g} N/m; "
+                "for another rate or stiffness, use the simulator builtin"
+            )
         self.python = interpreter()
         self.batch_size = workers or min(usable_cores(), DEFAULT_WORKERS)
         self.workers: list[Worker] = []

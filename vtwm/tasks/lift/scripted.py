@@ -1,7 +1,7 @@
 """The study's script, which also approaches and lowers for every other controller, and its force feedback."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -28,11 +28,21 @@ class Script:
     lift: float
     """m"""
     variant: int
+    loop: spec.Loop = spec.STUDY
+
+    @property
+    def times(self) -> np.ndarray:
+        """(steps,) of each action, in the study's steps."""
+        return np.arange(self.loop.steps) * spec.RATE_HZ / self.loop.rate_hz
+
+    def held(self, table: np.ndarray) -> np.ndarray:
+        """(150, ...) → (steps, ...): the row of the study's step that each action falls in."""
+        return table[self.times.astype(int)]
 
     @cached_property
     def targets(self) -> np.ndarray:
-        """(150, 3) m, where the hand should be at each action."""
-        t = np.arange(spec.STEPS)
+        """(steps, 3) m, where the hand should be at each action."""
+        t = self.times
         height = np.select(
             [t < 22, t < 62, t < 78, t < 112, t < spec.CONTROL_END],
             [
@@ -48,7 +58,7 @@ class Script:
 
     @cached_property
     def rates(self) -> np.ndarray:
-        """(150,) gripper rates. The last 15 are those of the squeezing lowering."""
+        """(steps,) gripper rates. The last are those of the squeezing lowering."""
         rates = np.repeat([0, 1, 0.25, 0.15, 0.1], [44, 18, 50, 23, 15]) * self.grip_rate
         rates[: spec.CONTROL_START] = -1
         if self.variant == 1:
@@ -57,7 +67,7 @@ class Script:
             rates[78:112], rates[112:135] = 0.03, 0.02
         elif self.variant == 3:
             rates[92:97] = -0.2
-        return rates
+        return self.held(rates)
 
 
 def move_towards(target: np.ndarray, hand: np.ndarray) -> np.ndarray:
@@ -80,8 +90,12 @@ class ScriptController:
 
     needs_camera = False
 
+    def __init__(self, loop: spec.Loop = spec.STUDY) -> None:
+        self.loop, self.rate_hz = loop, loop.rate_hz
+
     def follow(self, scripts: Sequence[Script]) -> None:
         """Take the scripts of the episodes that the next `reset` begins."""
+        self.scripts = scripts = [replace(script, loop=self.loop) for script in scripts]
         self.targets = np.stack([script.targets for script in scripts])
         self.rates = np.stack([script.rates for script in scripts])
 
@@ -100,8 +114,9 @@ class ScriptController:
 class Feedback(ScriptController):
     """The study's force feedback: the script's height, and a proportional loop on the mean normal force."""
 
-    def __init__(self, budget: float = spec.BUDGET) -> None:
+    def __init__(self, budget: float = spec.BUDGET, loop: spec.Loop = spec.STUDY) -> None:
+        super().__init__(loop)
         self.target = FEEDBACK_SHARE * budget
 
     def gripper_rate(self, observation: Observation) -> np.ndarray:
-        return np.clip(0.12 * (self.target - mean_normal(observation)), -0.25, 0.35)
+        return np.clip(0.12 * self.loop.softening * (self.target - mean_normal(observation)), -0.25, 0.35)

@@ -11,7 +11,7 @@ from vtwm.tasks.lift.builtin import Builtin
 from vtwm.tasks.lift.conditions import LiftCondition
 from vtwm.tasks.lift.panda import Robosuite
 
-SIMULATORS: dict[str, Callable[[int | None], Builtin | Robosuite]] = {
+SIMULATORS: dict[str, Callable[[int | None, spec.Loop], Builtin | Robosuite]] = {
     "builtin": Builtin,
     "robosuite": Robosuite,
 }
@@ -20,10 +20,12 @@ SUPPORT_FORCE = 0.02
 
 
 class LiftSimulator:
-    def __init__(self, name: str = "builtin", workers: int | None = None) -> None:
+    def __init__(
+        self, name: str = "builtin", workers: int | None = None, loop: spec.Loop = spec.STUDY
+    ) -> None:
         if name not in SIMULATORS:
             raise InputError(f"there is no simulator {name!r}; choose from {', '.join(SIMULATORS)}")
-        self.hand = SIMULATORS[name](workers)
+        self.hand = SIMULATORS[name](workers, loop)
         self.name, self.batch_size = name, self.hand.batch_size
 
     def reset(self, conditions: Sequence[LiftCondition]) -> Arrays:

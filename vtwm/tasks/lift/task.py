@@ -1,7 +1,8 @@
 """The lift as a `Task`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,6 +33,8 @@ WIDTHS |= dict.fromkeys(("height", "support", "reward", "slip", "dropped"), 1)
 @dataclass(frozen=True)
 class Lift(Task):
     lowering: str = "hold"
+    stiffness: float = spec.STIFFNESS
+    """N/m of a finger's servo."""
 
     name = "lift"
     seconds = spec.STEPS / spec.RATE_HZ
@@ -51,12 +54,17 @@ class Lift(Task):
         super().__post_init__()
         if self.lowering not in spec.LOWERINGS:
             raise InputError(f"lowering must be {' or '.join(spec.LOWERINGS)}, not {self.lowering!r}")
+        spec.Loop(self.rate_hz, self.stiffness)  # refuses what the hand cannot do
+
+    @cached_property
+    def loop(self) -> spec.Loop:
+        return spec.Loop(self.rate_hz, self.stiffness)
 
     def condition(self, domain: str, seed: int) -> LiftCondition:
         return condition(domain, seed)
 
     def simulator(self, name: str = "builtin", workers: int | None = None) -> Simulator:
-        return LiftSimulator(name, workers)
+        return LiftSimulator(name, workers, self.loop)
 
     def camera(self, conditions: Sequence[LiftCondition]) -> Callable[[Arrays], Arrays]:
         return lambda state: {"image": CAMERA.render(conditions, state["proprio"], state["object_pose"])}
@@ -66,14 +74,14 @@ class Lift(Task):
 
     @property
     def control(self) -> range:
-        return range(spec.CONTROL_START, spec.CONTROL_END)
+        return self.loop.control
 
     @property
     def command(self) -> tuple[int, ...]:
         return spec.COMMAND
 
     def script(self, conditions: Sequence[LiftCondition]) -> Callable[[int, Arrays], np.ndarray]:
-        scripts = [condition.script() for condition in conditions]
+        scripts = [condition.script(self.loop) for condition in conditions]
         targets = np.stack([script.targets for script in scripts])
         rates = np.stack([script.rates for script in scripts])
         if self.lowering == "hold":
@@ -87,27 +95,28 @@ class Lift(Task):
 
     def controllers(self) -> Mapping[str, Callable[[float], Any]]:
         return {
-            "script": lambda budget: ScriptController(),
-            "feedback": Feedback,
-            "tuned-feedback": TunedFeedback,
-            "reflex": Reflex,
+            "script": lambda budget: ScriptController(self.loop),
+            "feedback": partial(Feedback, loop=self.loop),
+            "tuned-feedback": partial(TunedFeedback, loop=self.loop),
+            "reflex": partial(Reflex, loop=self.loop),
             "probe": self._probe,
-            "nudged": Nudged,
-            "explore": lambda budget: Explore(),
+            "nudged": partial(Nudged, loop=self.loop),
+            "explore": lambda budget: Explore(self.loop),
         }
 
     def collectors(self, domain: str) -> tuple[str, ...]:
         return ("explore",) if domain == "broad" else ("script", "feedback")
 
     def _probe(self, budget: float) -> Any:
-        from vtwm.tasks.lift.probe import GripPolicy  # torch takes seconds to import
+        from vtwm.tasks.lift.guard import LiftGuard  # torch takes seconds to import
+        from vtwm.tasks.lift.probe import Probe
 
-        return GripPolicy(self.guard())
+        return Probe(LiftGuard(replace(self, touch="force").interface, self.stiffness))
 
     def guard(self) -> "Guard":
         from vtwm.tasks.lift.guard import LiftGuard
 
-        return LiftGuard(self.interface)
+        return LiftGuard(self.interface, self.stiffness)
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"lowering": self.lowering}
@@ -135,10 +144,10 @@ class Lift(Task):
         return 0.1 * held + raised * (1 - 0.5 * np.minimum(grip, 1)) - costs
 
     def achieved(self, signals: Signals) -> np.ndarray:
-        return metrics.strictly_lifted(signals["height"][..., 0])
+        return metrics.strictly_lifted(signals["height"][..., 0], self.loop)
 
     def failed(self, signals: Signals) -> np.ndarray:
         return signals["dropped"][..., 0] > 0
 
     def outcome(self, signals: Mapping[str, np.ndarray], budget: float) -> dict[str, Any]:
-        return asdict(metrics.outcome(signals, budget))
+        return asdict(metrics.outcome(signals, budget, self.loop))

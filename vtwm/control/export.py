@@ -1,0 +1,56 @@
+"""A guarded policy as one ONNX model."""
+
+import json
+import logging
+import warnings
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor
+
+from vtwm.control.guard import STATUSES, Guarded
+from vtwm.control.policy import Policy
+
+
+class OneRobot(Guarded):
+    """`Guarded` with no batch axis, and the policy's signals in order."""
+
+    def forward(self, state: Tensor, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:  # type: ignore[override]
+        *signals, budget, age, period = (each[None] for each in inputs)
+        reading = dict(zip(self.policy.reads, signals, strict=True))
+        action, status, state = super().forward(state[None], reading, budget, age, period)
+        return action[0], status[0], state[0]
+
+
+def as_onnx(policy: Policy) -> onnx.ModelProto:
+    """Its inputs are `state`, the policy's signals, `budget`, `age` and `period`."""
+    step, interface = OneRobot(policy).eval(), policy.interface
+    inputs = {"state": torch.zeros(step.state_size)}
+    for signal in (interface.layout.signals[name] for name in policy.reads):
+        inputs[signal.name] = torch.zeros(
+            signal.shape, dtype=torch.uint8 if signal.is_image else torch.float32
+        )
+    inputs |= {name: torch.zeros(()) for name in ("budget", "age", "period")}
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            step,
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            output_names=["action", "status", "next_state"],
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with this computer's paths
+    # An input with an initializer is optional.
+    defaults = {"period": policy.guard.period}
+    defaults |= {} if interface.budget else {"budget": 1.0}
+    defaults |= {} if interface.layout.rate_hz else {"age": 0.0}
+    for name, value in defaults.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(value, np.float32), name))
+    for key, known in (("statuses", STATUSES), ("rate_hz", interface.layout.rate_hz)):
+        model.metadata_props.add(key=key, value=json.dumps(known))
+    return model
