@@ -43,9 +43,9 @@ class Gains(NamedTuple):
     """The force that the last downward command is taken to add, since a late sensor has not shown it."""
     touch: float = 0.08
     """The force that counts as contact."""
-    comply: float = 0.12
+    comply: float = 0.14
     """The sideways speed for each unit of sideways force, on the chamfer."""
-    bore_comply: float = 0.12
+    bore_comply: float = 0.14
     """The same in the bore."""
     slide: float = 0.0
     """More of that speed for each unit of axial force: friction hides how steep a chamfer is."""
@@ -82,10 +82,9 @@ class Feedback(Policy):
     """Images so far, the largest force, the hole, the hand, two forces and the last action."""
     state_size = sum(sizes)
 
-    def __init__(self, guard: Guard, gains: Gains | Tensor) -> None:
-        """A tensor (B, gains) gives each episode its own."""
+    def __init__(self, guard: Guard, gains: Gains) -> None:
         super().__init__(guard, ["force", "proprio", "image"])
-        self.register_buffer("gains", torch.as_tensor(gains).view(-1, len(Gains._fields), 1))
+        self.register_buffer("gains", torch.tensor(gains))
 
     def observe(self, state: Tensor, reading: Reading) -> Tensor:
         seen, loaded, hole, _, force, _, _ = state.split(self.sizes, dim=1)
@@ -97,7 +96,7 @@ class Feedback(Policy):
 
     def act(self, state: Tensor, step: Tensor, budget: Tensor) -> Tensor:
         _, loaded, hole, hand, force, before, last = state.split(self.sizes, dim=1)
-        g, budget = Gains(*self.gains.unbind(1)), budget[:, None]
+        g, budget = Gains(*self.gains.unbind()), budget[:, None]
         force, before, touched = force / budget, before / budget, loaded / budget > g.touch
         away, depth = (hole - hand)[:, :2], (hole - hand)[:, 2:]
         side, axial, load = force[:, :2], force[:, 2:].clamp(min=0), force.norm(dim=1, keepdim=True)

@@ -50,11 +50,12 @@ def scene(condition: Any) -> str:
 
     return f"""<mujoco model="insert">
   <compiler angle="radian"/>
-  <option timestep="0.0025" gravity="0 0 0" integrator="implicitfast" cone="elliptic" impratio="10"/>
+  <option timestep="0.0025" gravity="0 0 0" integrator="implicitfast" cone="elliptic" impratio="100"/>
   <size memory="256K"/>
   <default>
     <joint type="slide"/>
-    <geom contype="0" conaffinity="0" friction="{c.friction}" solref="0.005 1" solimp="0.95 0.95 0.001"/>
+    <!-- Contacts harden over their first 0.2 mm. On harder ones, a sliding peg would chatter. -->
+    <geom contype="0" conaffinity="0" friction="{c.friction}" solref="0.005 1" solimp="0.1 0.95 0.0002"/>
     <default class="solid"><geom conaffinity="1" group="3"/></default>
   </default>
   <asset><mesh name="wall" vertex="{_wall(c.slope)}"/></asset>

@@ -66,15 +66,24 @@ class Insert(Task):
         }
 
     def controllers(self) -> Mapping[str, Callable[[float], Any]]:
-        def feedback(gains: str) -> Any:
-            from vtwm.tasks.insert import feedback  # torch takes seconds to import
-
-            return feedback.Feedback(self.guard(), getattr(feedback, gains))
-
         return {
-            "script": lambda budget: feedback("SCRIPT"),
-            "tuned-feedback": lambda budget: feedback("TUNED"),
+            "script": lambda budget: self._feedback(tuned=False),
+            "tuned-feedback": lambda budget: self._feedback(tuned=True),
+            "explore": self._explore,
         }
+
+    def _feedback(self, tuned: bool) -> Any:
+        from vtwm.tasks.insert.feedback import SCRIPT, TUNED, Feedback  # torch takes seconds to import
+
+        return Feedback(self.guard(), TUNED if tuned else SCRIPT)
+
+    def _explore(self, budget: float) -> Any:
+        from vtwm.tasks.insert.explore import Explore
+
+        return Explore(self.steps, budget)
+
+    def collectors(self, domain: str) -> tuple[str, ...]:
+        return ("explore", "script", "explore", "tuned-feedback", "explore", "noisy:tuned-feedback")
 
     def reward(self, signals: Signals, budget: np.ndarray) -> np.ndarray:
         """Nearing the hole's mouth pays, and depth pays more. Nearing the budget costs before it fails."""
