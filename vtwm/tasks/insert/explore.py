@@ -1,4 +1,4 @@
-"""A controller for collecting data. The others land on the chamfer once in an episode; this one many times."""
+"""A controller for collecting data, which lands on the chamfer many times in an episode."""
 
 from collections.abc import Sequence
 

@@ -15,7 +15,7 @@ FOCAL = scene.PIXELS / 2 / math.tan(math.radians(scene.FIELD_OF_VIEW / 2))
 
 
 class Gains(NamedTuple):
-    """Lengths are in mm, speeds are commands, and forces are shares of the budget. The defaults are `script`'s."""
+    """Lengths are in mm, speeds are commands, and forces are shares of the budget."""
 
     aim: float = 0.12
     """The sideways speed for each mm from where the camera puts the hole."""
