@@ -5,6 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from vtwm.episodes.store import MANIFEST, Store
+from vtwm.errors import InputError
 from vtwm.folders import require_unused
 from vtwm.gelsight import sparsh, synthetic
 from vtwm.gelsight.labels import LabelOptions
@@ -41,9 +42,20 @@ def generate(parser: ArgumentParser, argv: list[str]) -> None:
         "--others", type=int, default=40, metavar="N", help="test presses of each other shape"
     )
     parser.add_argument("--shapes", nargs="+", choices=shapes, default=["flat", "sharp"], help="the others")
+    parser.add_argument("--task", help="instead, presses of this task's gel pads, for --estimator")
+    parser.add_argument("--presses", type=int, default=300, metavar="N", help="with --task, how many")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args(argv)
-    _describe(synthetic.generate(args.out, args.spheres, args.others, args.shapes, args.seed))
+    for name in ("spheres", "others", "shapes") if args.task else ("presses",):
+        if getattr(args, name) != parser.get_default(name):
+            raise InputError(f"--{name} is for use {'without' if args.task else 'with'} --task")
+    if args.task:
+        from vtwm.experiments import pad_presses  # the other commands need no simulator
+        from vtwm.tasks.registry import load_task
+
+        _describe(pad_presses.generate(args.out, load_task(args.task), args.presses, args.seed))
+    else:
+        _describe(synthetic.generate(args.out, args.spheres, args.others, args.shapes, args.seed))
 
 
 def download(parser: ArgumentParser, argv: list[str]) -> None:

@@ -1,5 +1,6 @@
 """What every controller sees and does, whether it is written by hand or learned."""
 
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,6 +15,12 @@ class MissingSignal(InputError, AttributeError):
     """A controller asked for a signal that its robot does not give."""
 
 
+def remedy(missing: str, given: Iterable[str]) -> str:
+    """The end of a message about a signal that is missing."""
+    gels = missing == "force" and any(name.endswith("_gel") for name in given)
+    return "; with gel images, --estimator RUN gives it the force that a trained estimator sees" * gels
+
+
 class Observation:
     """One moment of B episodes that run in step. `observation.force` is `observation["force"]`.
 
@@ -26,7 +33,10 @@ class Observation:
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in (signals := vars(self).get("signals", {})):
-            raise MissingSignal(f"the controller reads {name}, but it is given only {', '.join(signals)}")
+            raise MissingSignal(
+                f"the controller reads {name}, but it is given only {', '.join(signals)}"
+                + remedy(name, signals)
+            )
         return signals[name]
 
     def __getattr__(self, name: str) -> Any:

@@ -24,7 +24,7 @@ class PadReadings:
         self.history = np.zeros((len(conditions), task.steps + 1, len(self.names), 5), np.float32)
         self.time = 0
         rngs = [
-            np.random.default_rng([condition.seed, 4, pad]) if errors else None
+            np.random.default_rng([condition.seed, 5, pad]) if errors else None
             for condition in conditions
             for pad in range(len(self.names))
         ]

@@ -3,10 +3,11 @@
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vtwm.control.base import Controller
+from vtwm.control.base import Controller, remedy
 from vtwm.control.limits import require_budget
 from vtwm.control.noisy import Noisy
 from vtwm.errors import InputError
@@ -44,8 +45,12 @@ NAMES = (
 )
 
 
-def controller(task: Task, name: str, budget: float | None = None) -> Controller:
-    """One of `NAMES`, for a force budget in N."""
+def controller(
+    task: Task, name: str, budget: float | None = None, estimator: str | None = None
+) -> Controller:
+    """One of `NAMES`, for a force budget in N. The run `estimator` reads a task's gels as `force` for it."""
+    if estimator is not None:
+        return _estimated(task, name, budget, estimator)
     budget = task.budget if budget is None else budget
     require_budget(budget)
     made = _made(task, name, budget)
@@ -56,6 +61,27 @@ def controller(task: Task, name: str, budget: float | None = None) -> Controller
     if missing := [each for each in ("needs_camera", "reset", "step") if not hasattr(made, each)]:
         raise InputError(f"{name} is no controller: it has no {missing[0]}")
     return made
+
+
+def _estimated(task: Task, name: str, budget: float | None, folder: str) -> Controller:
+    if task.touch != "gel":
+        raise InputError("--estimator reads gel images, so it needs --touch gel")
+    estimator = Run.open(folder, "gelsight").load()
+    if len(estimator.axes) != 3 or estimator.model.layout.task not in (None, pads_of(task)):
+        raise InputError(
+            f"{folder} does not estimate the three-axis force on the {pads_of(task)}; "
+            f"train one on `vtwm gelsight synthetic --task {task.name}`"
+        )
+    if trained_on([name]).get("touch") == "gel":  # it reads the images itself
+        return controller(task, name, budget)
+    from vtwm.gelsight.estimated import Estimated
+
+    return Estimated(controller(replace(task, touch="force"), name, budget), estimator, task.pads)
+
+
+def pads_of(task: Task) -> str:
+    """What the presses of a task's pads declare as their task."""
+    return f"pads of {task.name}"
 
 
 def _made(task: Task, name: str, budget: float) -> Any:
@@ -107,7 +133,10 @@ def require_fit(task: Task, policy: "Policy", name: str) -> None:
         problem += f" (it is for {theirs.task})"
     for signal in [*policy.reads, "action"]:
         if signal not in ours.observed:
-            raise InputError(f"{problem}: it reads {signal}, which is not among {', '.join(ours.observed)}")
+            raise InputError(
+                f"{problem}: it reads {signal}, which is not among {', '.join(ours.observed)}"
+                + remedy(signal, ours.observed)
+            )
         if theirs.shapes[signal] != ours.shapes[signal]:
             raise InputError(f"{problem}: its {signal} is {theirs.shapes[signal]}, not {ours.shapes[signal]}")
     if policy.interface.command != tuple(task.command):
@@ -135,7 +164,9 @@ def trained_on(arguments: Sequence[str]) -> dict[str, Any]:
 
 def weights(*controllers: Controller) -> list[str]:
     """Digests of the learned ones. A name such as `latest` may stand for another policy tomorrow."""
-    if not (policies := [each.policy for each in controllers if hasattr(each, "policy")]):
+    policies = [each.policy for each in controllers if hasattr(each, "policy")]
+    policies += [each.estimator.model for each in controllers if hasattr(each, "estimator")]
+    if not policies:
         return []
 
     from vtwm.runs.checkpoints import digest
@@ -143,13 +174,15 @@ def weights(*controllers: Controller) -> list[str]:
     return [digest(each) for each in policies if hasattr(each, "state_dict")]
 
 
-def methods(task: Task, arguments: Sequence[str], budget: float | None = None) -> dict[str, list[Controller]]:
+def methods(
+    task: Task, arguments: Sequence[str], budget: float | None = None, estimator: str | None = None
+) -> dict[str, list[Controller]]:
     """Controllers by name. `NAME=A,B` names several, such as the training seeds of one method."""
     found: dict[str, list[Controller]] = {}
     for argument, (name, members) in zip(arguments, _groups(arguments), strict=True):
         if not name or name in found:
             raise InputError(f"{argument!r} needs a name of its own; write NAME=CONTROLLER")
-        found[name] = [controller(task, member, budget) for member in members]
+        found[name] = [controller(task, member, budget, estimator) for member in members]
     return found
 
 

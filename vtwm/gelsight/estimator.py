@@ -61,16 +61,17 @@ class ForceEstimator:
 
     @torch.inference_mode()
     def estimate(self, images: np.ndarray, rest: np.ndarray | None = None) -> np.ndarray:
-        """(T, axes) N for prepared `images` (T, 64, 48, 3) of one press."""
+        """(T, axes) N for prepared `images` (T, 64, 48, 3) of one press, or with a `rest` for each."""
         rest = self._rest if rest is None else rest
         if rest is None and self.needs_rest:
             raise InputError(
                 "the model needs a frame of the untouched gel: pass `rest`, or call `tare` first"
             )
-        reference = torch.from_numpy(images[:1] if rest is None else rest[None])
-        return torch.cat(
-            [self.model(part, reference) for part in torch.from_numpy(images).split(256)]
-        ).numpy()
+        frames = torch.from_numpy(images)
+        rests = torch.from_numpy(images[0] if rest is None else rest)
+        parts = frames.split(256)
+        references = rests.split(256) if rests.ndim == 4 else [rests[None]] * len(parts)
+        return torch.cat(list(map(self.model, parts, references))).numpy()
 
     def bounds(self, force: np.ndarray) -> Bounds:
         """The bounds of estimates `force` (..., axes) N."""

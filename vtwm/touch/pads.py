@@ -21,6 +21,8 @@ DOME = 0.02
 MODULUS, POISSON, BUDGET = 0.3, 0.48, 8.0
 """A pad's rubber in MPa, for a budget of 8 N. A task with a larger budget has stiffer pads."""
 FRICTION = 0.9
+PRESS_AXES = np.array([[0, 0, 1], [0, 1, 0], [-1, 0, 0]], np.float32)
+"""Turns a pad's load into the force on its gel, as presses have it: to the right, down, and in."""
 
 
 class Contacts(NamedTuple):
@@ -58,7 +60,7 @@ class Patches(NamedTuple):
     def of(cls, loads: np.ndarray, contacts: np.ndarray, budget: float) -> "Patches":
         """From `loads` (..., 3) and packed `contacts` (..., 5), on the pads of a task with this `budget`."""
         loads, contacts = loads.reshape(-1, 3) * (BUDGET / budget), contacts.reshape(-1, 5)
-        normal, drag = np.maximum(loads[:, 0], 1e-6), loads[:, 1:] * np.float32([1, -1])
+        normal, drag = np.maximum(loads[:, 0], 1e-6), loads @ PRESS_AXES[:, 1::-1]
         stuck = np.clip(1 - np.hypot(*drag.T) / (np.maximum(contacts[:, 4], 1e-3) * normal), 0, 0.95)
         curvature = np.maximum(contacts[:, 2:4] + 1 / DOME, 1) / 1000
         return cls(normal, drag, contacts[:, :2] * np.float32([-1000, 1000]), curvature, stuck)
