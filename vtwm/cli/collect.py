@@ -4,7 +4,7 @@ import argparse
 import time
 from pathlib import Path
 
-from vtwm.cli.episode_options import add_episode_options, chosen_task
+from vtwm.cli.episode_options import add_episode_options, add_estimator_option, chosen_task
 from vtwm.cli.jobs import add_cluster_options, run_jobs
 from vtwm.cli.progress import progress_bar
 from vtwm.errors import InputError
@@ -28,6 +28,7 @@ def main(argv: list[str]) -> None:
         camera=not args.no_camera,
         budget=args.budget,
         sensors=args.sensors,
+        estimator=args.estimator,
         task=chosen_task(args, args.controller or ()),
     )
     count = DEFAULT_SHARDS if args.shards is None else args.shards
@@ -82,6 +83,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--no-camera", action="store_true", help="record no images")
     add("--exist-ok", action="store_true", help="succeed if DATA is already finished with these settings")
     add_episode_options(parser)
+    add_estimator_option(parser)
     add_cluster_options(parser)
     add("--shards", type=int, metavar="N", help=f"the cluster's number of jobs (default: {DEFAULT_SHARDS})")
     add("--job-index", type=int, help=argparse.SUPPRESS)

@@ -37,6 +37,11 @@ def add_episode_options(parser: argparse.ArgumentParser, seed: int | None = 0) -
     add("--simulator", default="builtin", metavar="NAME", help="builtin (default), or for the lift robosuite")
 
 
+def add_estimator_option(parser: argparse.ArgumentParser) -> None:
+    text = "with --touch gel, a `gelsight fit` run whose estimates controllers read as the force"
+    parser.add_argument("--estimator", metavar="RUN", help=text)
+
+
 def chosen_task(
     args: argparse.Namespace, controllers: Sequence[str] = (), trained: dict | None = None
 ) -> Task:

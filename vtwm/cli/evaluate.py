@@ -6,7 +6,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from vtwm.cli.episode_options import add_domains_option, add_episode_options, chosen_task
+from vtwm.cli.episode_options import (
+    add_domains_option,
+    add_episode_options,
+    add_estimator_option,
+    chosen_task,
+)
 from vtwm.cli.progress import progress_bar
 from vtwm.envs.error_runs import read_error_runs
 from vtwm.envs.sensors import TouchErrors
@@ -35,8 +40,9 @@ def main(argv: list[str]) -> None:
         simulator=args.simulator,
         budget=task.budget if args.budget is None else args.budget,
         errors=TouchErrors(args.touch_noise, args.touch_delay, args.touch_drift, runs, realistic),
+        estimator=args.estimator,
     )
-    methods = named.methods(task, args.controllers, trial.budget)
+    methods = named.methods(task, args.controllers, trial.budget, args.estimator)
     if args.baseline is not None and args.baseline not in methods:
         raise InputError(f"--baseline {args.baseline} is not among the controllers: {', '.join(methods)}")
     settings = vars(args) | {"task": task.name, "domain": list(trial.domains), "budget": trial.budget}
@@ -105,6 +111,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--videos", type=int, default=1, metavar="N", help="environments to film in each domain (default: 1)")
     add_episode_options(parser)
+    add_estimator_option(parser)
     add = parser.add_argument_group("faults in the touch that controllers sense").add_argument
     add("--touch-noise", type=float, default=0.0, metavar="NEWTONS", help="white noise's standard deviation")
     add("--touch-delay", type=int, default=0, metavar="STEPS", help="lateness, in steps")

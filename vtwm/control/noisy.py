@@ -38,3 +38,18 @@ class Noisy:
 
     def step(self, observation: Observation) -> np.ndarray:
         return np.clip(self.controller.step(observation), -1, 1) + self.offsets[observation.step]
+
+
+class Still:
+    """Commands nothing. With noise, it explores any task without reading a sensor."""
+
+    needs_camera = False
+
+    def __init__(self, commands: int) -> None:
+        self.commands = commands
+
+    def reset(self, batch_size: int) -> None:
+        pass
+
+    def step(self, observation: Observation) -> np.ndarray:
+        return np.zeros((len(observation.action), self.commands))

@@ -50,6 +50,8 @@ class Recipe:
     """N; by default the task's."""
     sensors: str = "ideal"
     task: Task = field(default_factory=lambda: load_task("lift"))
+    estimator: str | None = None
+    """The run through which controllers read the gels."""
 
     def __post_init__(self) -> None:
         if self.version not in (1, 2):
@@ -66,6 +68,8 @@ class Recipe:
     def controller_names(self) -> tuple[str, ...]:
         if self.controllers:
             return self.controllers
+        if self.task.touch == "gel" and self.estimator is None:
+            return self.task.numb_collectors
         usual = self.task.collectors(self.domain or self.task.domains[0])
         return usual[:1] if self.version == 1 else usual
 
@@ -93,7 +97,7 @@ class Recipe:
         return [
             Part(
                 name,
-                named.controller(self.task, name, self.budget),
+                named.controller(self.task, name, self.budget, self.estimator),
                 [each for owner, each in plan if owner == turn],
             )
             for turn, name in enumerate(self.controller_names())

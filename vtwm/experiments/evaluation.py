@@ -44,6 +44,8 @@ class Trial:
     """N; by default the task's."""
     errors: TouchErrors = field(default_factory=TouchErrors)
     task: Task = field(default_factory=lambda: load_task("lift"))
+    estimator: str | None = None
+    """The run through which the controllers were made to read the gels, for `setting` to name."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "domains", tuple(self.domains or self.task.test_domains))
@@ -60,6 +62,7 @@ class Trial:
     def setting(self) -> str:
         """What must stand beside a figure: the task, its settings, the budget and the sensors' faults."""
         settings = [f"{name} {value}" for name, value in self.task.settings().items()]
+        settings += [f"force from the estimator {self.estimator}"] if self.estimator else []
         faults = self.errors.faults(self.task)
         return ", ".join([f"task {self.task.name}", *settings, f"budget {self.budget:g} N", *faults])
 

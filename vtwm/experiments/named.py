@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from vtwm.control.base import Controller, remedy
 from vtwm.control.limits import require_budget
-from vtwm.control.noisy import Noisy
+from vtwm.control.noisy import Noisy, Still
 from vtwm.errors import InputError
 from vtwm.plugins import named_class
 from vtwm.runs import Run
@@ -89,6 +89,8 @@ def _made(task: Task, name: str, budget: float) -> Any:
     own, (prefix, _, rest) = task.controllers(), name.partition(":")
     if name in own:
         return own[name](budget)
+    if name == "still":
+        return Still(len(task.command))
     if name and Path(name).is_dir():
         return _saved(task, name, budget)
     if prefix in PREFIXES and rest:

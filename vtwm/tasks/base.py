@@ -60,6 +60,8 @@ class Task:
     """As in `Interface`."""
     best: ClassVar[str | None] = None
     """Its best controller, from which learning starts."""
+    numb_collectors: ClassVar[tuple[str, ...]] = ("noisy:still",)
+    """The `collectors` for gel pads with no estimator. They do not read `force`."""
     measures: ClassVar[Measures] = Measures()
 
     def __init_subclass__(cls) -> None:

@@ -48,6 +48,7 @@ class Lift(Task):
     training_domains = ("broad", "physics", "broad", "combined")
     test_domains = PAPER_DOMAINS
     best = "probe"
+    numb_collectors = ("script", "noisy:script")
     measures = Measures("lifted", "dropped", "grip_force", "needed_force", metrics.PHASES, metrics.HEADINGS)
 
     def __post_init__(self) -> None:
