@@ -17,6 +17,7 @@ from vtwm.episodes.schema import Episode
 from vtwm.episodes.signals import Signal
 from vtwm.episodes.store import writing
 from vtwm.stats.risk import episodes_needed, upper_bound
+from vtwm.tasks.lift.task import Lift
 
 
 def record(episodes, violations=0, drops=0, grip=1.0):
@@ -54,13 +55,14 @@ def test_the_gentlest_of_the_safe_candidates_is_picked():
     }
     chosen, results = certify(records, Limits(), "")
     assert chosen == "gentle" and not results.metrics["loose/certified"]
-    assert results.metrics["firm/drop_bound"] == pytest.approx(1 - (0.05 / 6) ** (1 / 500))
+    assert results.metrics["firm/failure_bound"] == pytest.approx(1 - (0.05 / 6) ** (1 / 500))
 
 
 def test_too_few_episodes_say_how_many_more(tmp_path, capsys):
     vtwm("certify", "tuned-feedback", "--episodes=8", "--seed=1", "--out", tmp_path / "out")
     assert "114 more episodes" in capsys.readouterr().out
     assert json.loads((tmp_path / "out" / "certificate.json").read_text())["certified"] is None
+    assert "tuned-feedback/drop_bound" in json.loads((tmp_path / "out" / "metrics.json").read_text())
     vtwm(
         "certify",
         "--log",
@@ -91,8 +93,8 @@ def test_too_few_episodes_say_how_many_more(tmp_path, capsys):
 )
 def test_a_log_as_people_save_it(text, tmp_path):
     (tmp_path / "log.csv").write_text(text)
-    found = read_log(tmp_path / "log.csv", 8).records["log"]
-    assert (found.violated.tolist(), found.dropped.tolist()) == ([0, 0, 1], [0, 1, 0])
+    found = read_log(tmp_path / "log.csv", Lift(), 8).records["log"]
+    assert (found.violated.tolist(), found.failed.tolist()) == ([0, 0, 1], [0, 1, 0])
 
 
 @pytest.mark.parametrize(
@@ -105,6 +107,8 @@ def test_a_log_as_people_save_it(text, tmp_path):
         ("episode,seed,dropped,violated\n1,7,0,0\n2,7,0,0\n", "the same episode"),
         ("episode,dropped,violated\n1,0,0\n1,0,0\n", "the same episode"),
         ("dropped,seed\n0,1\n", "peak_force"),
+        ("fell,peak_force\n0,1\n", "no column 'dropped'"),
+        ("failed,peak_force\n0,1\n0,1,1\n", "line 3"),
         ("seed,dropped,violated\n1,0,0\n1,0,0\n", "the same episode"),
         ("controller,dropped,violated\nA,0,0\na,1,0\n", "also spelled"),
         ("dropped,peak_force,violated\n0,3,\n0,3,broke\n", "line 3: violated 'broke'"),
@@ -149,12 +153,14 @@ def test_a_written_table_gives_the_verdict_that_it_was_written_with(tmp_path):
     new, old = tmp_path / "out" / "episodes.csv", tmp_path / "old.csv"
     old.write_text(re.sub(r",(budget|4\.0)$", "", new.read_text(), flags=re.MULTILINE))
     peaks = np.genfromtxt(new, delimiter=",", names=True)["peak_force"]
-    assert 0 < (peaks > 4).sum() < 8 and peaks.max() < 8 and read_log(new).rule == "budget 4 N"
+    assert 0 < (peaks > 4).sum() < 8 and peaks.max() < 8 and read_log(new, Lift()).rule == "budget 4 N"
     for table in (new, old):
         vtwm("certify", "--log", table, "--out", again := tmp_path / table.stem)
         assert (again / "metrics.json").read_text() == (tmp_path / "out" / "metrics.json").read_text()
         for asked in (3, 8):
-            assert read_log(table, asked).records["reflex"].violated.tolist() == (peaks > asked).tolist()
+            assert (
+                read_log(table, Lift(), asked).records["reflex"].violated.tolist() == (peaks > asked).tolist()
+            )
 
 
 @pytest.mark.parametrize(
@@ -167,16 +173,25 @@ def test_a_written_table_gives_the_verdict_that_it_was_written_with(tmp_path):
 )
 def test_with_no_budget_given_the_logs_own_failures_count(text, violated, tmp_path):
     (tmp_path / "log.csv").write_text(text)
-    assert read_log(tmp_path / "log.csv").records["log"].violated.tolist() == violated
+    assert read_log(tmp_path / "log.csv", Lift()).records["log"].violated.tolist() == violated
+
+
+def test_no_budget_clears_a_violation_of_another_limit(tmp_path):
+    (log := tmp_path / "log.csv").write_text(
+        "failed,completed,violated,other_limit,peak_force,budget\n0,1,1,1,3,4\n0,1,1,0,5,4\n1,1,0,0,3,4\n0,1,0,0,3,4\n"
+    )
+    own, raised = (read_log(log, Lift(), budget).records["log"] for budget in (None, 8))
+    assert (own.violated.tolist(), raised.violated.tolist()) == ([1, 1, 0, 0], [1, 0, 0, 0])
+    assert (own.failed.tolist(), own.success.tolist()) == ([0, 0, 1, 0], [0, 0, 0, 1])
 
 
 def test_an_accent_is_one_letter_however_it_is_encoded(tmp_path):
     (tmp_path / "log.csv").write_text("controller,dropped,violated\n\xe9,0,0\ne\u0301,1,0\n", "utf-8")
-    assert read_log(tmp_path / "log.csv").records["\xe9"].dropped.tolist() == [0, 1]
+    assert read_log(tmp_path / "log.csv", Lift()).records["\xe9"].failed.tolist() == [0, 1]
 
 
 def test_a_store_is_a_log(lift_store):
-    records = read_log(lift_store, budget=0.1).records
+    records = read_log(lift_store, Lift(), budget=0.1).records
     assert set(records) == {"feedback", "probe"} and all(each.violated.all() for each in records.values())
 
 
@@ -187,8 +202,8 @@ def counts(root, episodes, source=None):
             rising = np.array([[0.0], [1.0]])
             writer.add(Episode(str(n), force * rising, peak=peak * rising, dropped=dropped * rising))
         writer.finish({})
-    (found,) = read_log(root).records.values()
-    return len(found.dropped), found.violated.sum(), found.dropped.sum()
+    (found,) = read_log(root, Lift()).records.values()
+    return len(found.failed), found.violated.sum(), found.failed.sum()
 
 
 @pytest.mark.parametrize(

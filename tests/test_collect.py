@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from helpers import refusal, vtwm
+from vtwm.envs import recording
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.experiments.collection import Recipe, collect, collect_in_shards
-from vtwm.sim import recording
 from vtwm.sim.base import SimulatorError
 from vtwm.tasks.lift.metrics import outcome
 
@@ -31,9 +31,9 @@ def simulated(monkeypatch):
     """The seeds of the episodes that have been run since it was last cleared."""
     seeds, traces = [], recording.traces
 
-    def counting(controller, conditions, *rest):
+    def counting(task, controller, conditions, *rest):
         seeds.extend(each.seed for each in conditions)
-        return traces(controller, conditions, *rest)
+        return traces(task, controller, conditions, *rest)
 
     monkeypatch.setattr(recording, "traces", counting)
     return seeds
@@ -85,6 +85,21 @@ def test_the_broad_domain_shows_lifts_slips_drops_and_violations(tmp_path):
     assert any(each.dropped for each in outcomes) and any(each.violated for each in outcomes)
     assert any(each.slip > 0.002 and each.lifted and not each.dropped for each in outcomes)
     assert len({entry.tags["mass"] for entry in store.entries.values()}) == 32
+
+
+def test_the_lifts_store_is_described_as_earlier_releases_did_so_that_theirs_continue(whole):
+    recipe = {"command": "collect", "episodes": 9, "seed": 0, "simulator": "builtin", "domain": None}
+    recipe |= {"version": 2, "controllers": ["script", "feedback"], "lowering": "hold"}
+    assert Store(whole).source == recipe | {"camera": False, "budget": 8.0}
+
+
+def test_realistic_sensors_spoil_the_recorded_force_but_not_the_targets(tmp_path, whole):
+    vtwm("collect", "--out", tmp_path, *SMALL, "--sensors=realistic")
+    name = Store(whole).splits["train"][0]
+    ideal, real = Store(whole).read(name), Store(tmp_path).read(name)
+    assert Store(tmp_path).source["sensors"] == "realistic" and ideal.tags["controller"] == "script"
+    assert 0.05 < np.abs(real.force - ideal.force).mean() < 0.6
+    np.testing.assert_array_equal(real.peak, ideal.peak)
 
 
 def test_an_interrupted_collection_continues(tmp_path, whole, simulated, capsys):
@@ -157,6 +172,10 @@ def test_shards_take_over_from_one_process_even_if_they_outnumber_the_episodes(t
         ("--budget nan", "force budget"),
         ("--workers 0", "workers"),
         ("--domain moon", "moon"),
+        ("--task juggle", "no task 'juggle'"),
+        ("--task wipe --lowering squeeze", "no setting lowering"),
+        ("--task wipe --paper-version 1", "of the lift"),
+        ("--task wipe --simulator robosuite", "builtin alone"),
         ("--controller reflx", "'reflx' is neither"),
         ("--controller reflx --cluster local", "'reflx' is neither"),
         ("--shards 2", "need --cluster"),

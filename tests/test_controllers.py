@@ -16,8 +16,10 @@ from vtwm.tasks.lift import spec
 from vtwm.tasks.lift.conditions import BOXES, PAPER_DOMAINS, LiftCondition, conditions
 from vtwm.tasks.lift.metrics import outcome
 from vtwm.tasks.lift.scripted import Feedback, Script
+from vtwm.tasks.lift.task import Lift
 from vtwm.tasks.lift.tuned import Reflex
 
+LIFT = Lift()
 CHOSEN = [each for domain in PAPER_DOMAINS for each in conditions(domain, 4, "test")]
 NEEDED = np.array([each.needed_force for each in CHOSEN])
 
@@ -49,18 +51,18 @@ def test_feedback_is_the_studys_law(normals, rate):
     controller = Feedback()
     controller.follow([script()])
     force = np.array([[normals[0], 1, 2, normals[1], 3, 4]])
-    command = controller.step(Observation(force, np.full((1, 9), 0.81), None, np.zeros((1, 7)), 50))
+    command = controller.step(Observation(np.zeros((1, 7)), 50, force=force, proprio=np.full((1, 9), 0.81)))
     np.testing.assert_allclose(command, [[0.12, rate]], atol=1e-9)
 
 
 def test_tuned_feedback_lifts_with_one_force():
-    outcomes = [outcome(episode) for episode in run(named.controller("tuned-feedback"), CHOSEN)]
+    outcomes = [outcome(episode) for episode in run(LIFT, named.controller(LIFT, "tuned-feedback"), CHOSEN)]
     assert sum(each.success for each in outcomes) >= 15
     np.testing.assert_allclose([each.grip_force for each in outcomes if each.success], 5.0, atol=0.15)
 
 
 def test_the_reflex_grips_just_over_the_friction_limit():
-    outcomes = [outcome(episode) for episode in run(named.controller("reflex"), CHOSEN)]
+    outcomes = [outcome(episode) for episode in run(LIFT, named.controller(LIFT, "reflex"), CHOSEN)]
     excess = (np.array([each.grip_force for each in outcomes]) - NEEDED)[[each.success for each in outcomes]]
     assert len(excess) >= 15 and excess.min() > 0 and excess.mean() < 0.25
 
@@ -77,7 +79,7 @@ def test_the_reflex_catches_some_slips():
     objects = [
         LiftCondition(0, "id", "tall", BOXES["tall"], mass, 0.6, 20.0) for mass in np.arange(10, 22, 2) / 100
     ]
-    alert, numb = (list(map(outcome, run(Mistaken(sensitivity=each), objects))) for each in (0.08, 1.0))
+    alert, numb = (list(map(outcome, run(LIFT, Mistaken(sensitivity=each), objects))) for each in (0.08, 1.0))
     assert sum(each.dropped for each in alert) < sum(each.dropped for each in numb)
     assert sum(each.success for each in alert) > sum(each.success for each in numb)
 
@@ -85,7 +87,7 @@ def test_the_reflex_catches_some_slips():
 @pytest.mark.parametrize("name", ["feedback", "tuned-feedback", "reflex"])
 def test_a_lower_budget_lowers_the_grip(name):
     light = [LiftCondition(0, "id", "cube", BOXES["cube"], 0.12, 0.75, 20.0)]
-    episode = run(named.controller(name, budget=4.0), light)[0]
+    episode = run(LIFT, named.controller(LIFT, name, budget=4.0), light)[0]
     assert outcome(episode).lifted and outcome(episode).grip_force < 3.6
     assert name == "feedback" or outcome(episode, budget=4.0).success
 
@@ -131,7 +133,7 @@ def test_an_episode_without_targets_cannot_be_judged():
 
 
 def test_nudges_move_the_force_that_plain_feedback_keeps_still():
-    plain, nudged = (run(named.controller(name), CHOSEN[:4]) for name in ("feedback", "nudged"))
+    plain, nudged = (run(LIFT, named.controller(LIFT, name), CHOSEN[:4]) for name in ("feedback", "nudged"))
     for still, moved in zip(plain, nudged, strict=True):
         np.testing.assert_array_equal(still.action[:60], moved.action[:60])
         assert np.ptp(still.force[100:135, 0]) < 0.2 < np.ptp(moved.force[70:135, 0])

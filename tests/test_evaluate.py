@@ -2,18 +2,18 @@
 
 import csv
 import json
-from dataclasses import replace
 
 import av
 import numpy as np
 import pytest
 
 from helpers import refusal, vtwm
-from vtwm.envs.sensors import TouchErrors, read_error_runs
+from vtwm.envs.error_runs import read_error_runs
+from vtwm.envs.sensors import TouchErrors
 from vtwm.experiments.collection import Recipe
 from vtwm.experiments.comparison import averages, differences
 from vtwm.experiments.evaluation import Evaluation, Trial
-from vtwm.tasks.lift.metrics import Outcome
+from vtwm.tasks.lift.task import Lift
 
 ERRORS = "trajectory,frame,error\na,0,0.1\na,1,0.2\na,2,-0.3\nb,0,1.5\nb,1,2.5\n"
 
@@ -32,8 +32,9 @@ def out(tmp_path_factory):
 
 def test_every_controller_meets_the_same_new_environments(out):
     table = rows(out / "episodes.csv")
-    assert ",".join(table[0]).startswith(
-        "controller,domain,seed,lifted,dropped,peak_force,grip_force,success"
+    assert ",".join(table[0]) == (
+        "controller,domain,seed,lifted,dropped,peak_force,grip_force,success,violated,violation_phase,"
+        "time_to_lift,slip,needed_force,box,mass,friction,cap,run,budget"
     )
     seeds = [[int(r["seed"]) for r in table if r["controller"] == name] for name in ("script", "reflex")]
     assert seeds[0] == seeds[1] and len(set(seeds[0])) == 4
@@ -55,8 +56,12 @@ def test_the_summaries_follow_from_the_episodes(out):
     change = mean("feedback", "peak_force") - mean("script", "peak_force")
     assert metrics["feedback/physics/peak_force_difference"] == pytest.approx(change, abs=1e-5)
     for row in rows(out / "tables" / "rates.csv"):
-        assert row["success, %"].startswith(f"{100 * mean(row['controller'], 'success'):.1f} [")
-    assert {path.name for path in (out / "figures").iterdir()} == {"comparison.png", "grip.png"}
+        assert float(row["success, %"]) == 100 * mean(row["controller"], "success")
+        assert float(row["success, % low"]) <= float(row["success, %"]) <= float(row["success, % high"])
+    figures = {path.name for path in (out / "figures").iterdir()}
+    assert figures == {"comparison.png", "comparison.pdf", "grip.png", "grip.pdf"}
+    drawing = (out / "figures" / "grip.pdf").read_bytes()
+    assert drawing.startswith(b"%PDF") and b"/Type3" not in drawing and b"/Subtype /Image" not in drawing
 
 
 def test_the_video_is_full_hd_in_real_time_and_shows_the_lift(out):
@@ -82,9 +87,11 @@ def test_a_sensor_that_reads_high_makes_feedback_grip_less(tmp_path, capsys):
 
 def made(**methods):
     """An evaluation in two domains from each method's runs, which list grips; a negative one failed."""
-    blank = Outcome(True, False, 6.0, 0.0, True, False, "", 3.0, 0.0)
     outcomes = {
-        name: [[replace(blank, success=grip > 0, grip_force=abs(grip)) for grip in run] for run in runs]
+        name: [
+            [{"success": bool(grip > 0), "grip_force": float(abs(grip)), "peak_force": 6.0} for grip in run]
+            for run in runs
+        ]
         for name, runs in methods.items()
     }
     trial = Trial(("id", "physics"), len(methods["base"][0]) // 2)
@@ -113,7 +120,7 @@ def test_intervals_are_paired_and_stratified_and_resample_environments():
 
 
 def sensed(errors, seeds):
-    sense = errors.sensor(seeds)
+    sense = errors.sensor(Lift(), seeds)
     return np.array([sense(np.zeros((len(seeds), 6))) for _ in range(150)])
 
 
@@ -172,7 +179,14 @@ def test_bad_sensor_errors_are_named(tmp_path, capsys, text, cause):
         ("reflx", "'reflx' is neither"),
         ("reflex reflex", "name of its own"),
         ("reflex --baseline script", "not among"),
-        ("reflex --domain id id", "each once"),
+        ("reflex --domain id id", "each domain once"),
+        ("reflex --domain moon", "no domain 'moon'"),
+        ("reflex --budget 0", "force budget"),
+        ("reflex --workers 1000", "workers"),
+        ("nowhere:Thing", "cannot be imported"),
+        ("fractions:Fraction", "no controller"),
+        ("zipfile:ZipFile", "may require only task and budget"),
+        ("reflex --task wipe", "'reflex' is neither"),
         ("reflex --episodes 0", "number of episodes"),
         ("script feedback reflex --episodes 100000", "over the limit"),
         ("reflex --touch-noise -1", "touch noise"),

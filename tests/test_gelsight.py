@@ -20,7 +20,7 @@ from toy_grasps import contents, read, scored_in_one_process, write_store
 from vtwm import load
 from vtwm.callbacks.conformal import ConformalCalibration
 from vtwm.datamodules.frames import FrameDataModule
-from vtwm.envs.sensors import read_error_runs
+from vtwm.envs.error_runs import read_error_runs
 from vtwm.episodes.presses import press
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError

@@ -15,8 +15,10 @@ from vtwm.tasks.lift.builtin import Builtin
 from vtwm.tasks.lift.conditions import BOXES, LiftCondition
 from vtwm.tasks.lift.metrics import outcome
 from vtwm.tasks.lift.scripted import mean_normal
+from vtwm.tasks.lift.task import Lift
 from vtwm.tasks.lift.tuned import TunedFeedback
 
+LIFT = Lift()
 OBJECTS = [
     LiftCondition(0, "id", box, BOXES.get(box, (0.02, 0.02, 0.025)), mass, friction, cap=20.0)
     for box, mass, friction in [
@@ -43,7 +45,7 @@ class Loosening(TunedFeedback):
 
 @pytest.fixture(scope="module")
 def held():
-    return run(TunedFeedback(force=7.0, lift_steps=25), OBJECTS)
+    return run(LIFT, TunedFeedback(force=7.0, lift_steps=25), OBJECTS)
 
 
 def test_shear_carries_the_weight(held):
@@ -71,7 +73,7 @@ def test_a_firm_hold_does_not_creep(held):
 
 
 def test_slip_begins_near_the_friction_limit():
-    episodes = run(Loosening(force=7.0, lift_steps=25), OBJECTS)
+    episodes = run(LIFT, Loosening(force=7.0, lift_steps=25), OBJECTS)
     for episode, limit in zip(episodes, LIMITS, strict=True):
         sliding = 100 + np.flatnonzero(episode.slip[100:, 0] > 0.0001)[0]
         assert episode.force[sliding - 1, spec.NORMALS].mean() == pytest.approx(limit, rel=0.07)
@@ -79,7 +81,7 @@ def test_slip_begins_near_the_friction_limit():
 
 
 def test_peaks_see_impacts_between_observations():
-    slammed = run(named.controller("script"), [replace(OBJECTS[3], grip_rate=1.0, cap=6.0)])[0]
+    slammed = run(LIFT, named.controller(LIFT, "script"), [replace(OBJECTS[3], grip_rate=1.0, cap=6.0)])[0]
     normals = slammed.force[:, spec.NORMALS]
     assert (slammed.peak >= normals).all()
     assert slammed.peak.max() > normals.max() + 0.5
@@ -105,7 +107,7 @@ class Watching(TunedFeedback):
 
 def test_a_controller_sees_the_present_force():
     controller = Watching()
-    episode = run(controller, OBJECTS[:1])[0]
+    episode = run(LIFT, controller, OBJECTS[:1])[0]
     np.testing.assert_array_equal(np.ravel(controller.seen), episode.force[:-1, spec.NORMALS].mean(axis=1))
 
 
@@ -119,9 +121,8 @@ def test_replayed_recordings_agree_with_robosuite():
         rewards = np.array([demo["rewards"] for demo in demos])
     for name in ("script", "feedback"):
         own = [index for index, each in enumerate(tags) if each["controller"] == name]
-        ours = run(
-            named.controller(name), [LiftCondition.from_tags(tags[i]) for i in own], lowering="squeeze"
-        )
+        chosen = [LiftCondition.from_tags(tags[i]) for i in own]
+        ours = run(Lift(lowering="squeeze"), named.controller(LIFT, name), chosen)
         assert np.abs([e.force[1:] for e in ours] - forces[own])[..., spec.NORMALS].mean() < 0.3
         assert np.abs([e.height[1:, 0] for e in ours] - heights[own]).mean() < 0.002
         assert np.abs([e.reward[1:, 0] for e in ours] - rewards[own]).mean() < 0.02

@@ -9,6 +9,7 @@ import pytest
 
 from helpers import refusal, vtwm
 from toy_grasps import fit, read
+from vtwm.report.comparison import compare
 from vtwm.results import Results, Table
 
 
@@ -30,7 +31,43 @@ def test_a_page_holds_its_runs_figures_and_averages_their_seeds(toy_store, toy_r
     assert html.count("Forecast errors on") == 3
     assert base64.b64encode((toy_run / "figures" / "forecast.png").read_bytes()).decode() in html
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', html))
-    assert "Published figures, not measured here" in html and str(tmp_path) not in html
+    assert str(tmp_path) not in html
+
+
+@pytest.mark.parametrize("task", ["lift", "wipe", None])
+def test_the_studys_tables_stand_only_beside_its_task(task, tmp_path):
+    Results(task=task).save(tmp_path / "results")
+    html = page(tmp_path, tmp_path / "results")
+    assert ("version 2 joint success" in html) == ("Published figures" in html) == (task == "lift")
+    assert "GelSight force MAE" not in html
+
+
+def test_a_comparison_is_saved_as_numbers_with_each_margin_beside_its_coverage(tmp_path):
+    runs = [
+        {"test/peak_coverage_trajectory": 0.9, "test/peak_ratio": 0.5, "test/peak_margin": x}
+        for x in (1.0, 3.0)
+    ]
+    compare("Two\nlines", {"a_b": runs, "c": runs[:1]}, "test/peak_margin").save(tmp_path)
+    assert (tmp_path / "tables" / "comparison.csv").read_text().splitlines() == [
+        "setting,seeds,test/peak_margin,test/peak_margin std,test/peak_coverage_trajectory,"
+        "test/peak_coverage_trajectory std,test/peak_ratio,test/peak_ratio std",
+        "c,1,1.0,,0.9,,0.5,",
+        f"a_b,2,2.0,{2**0.5},0.9,0.0,0.5,0.0",
+    ]
+    latex = (tmp_path / "tables" / "comparison.tex").read_text().splitlines()
+    assert latex[:2] == ["% Two lines", r"\begin{tabular}{lrrrr}"]
+    assert latex[-3].startswith(r"a\_b & 2 & 2.000 $\pm$ 1.414 & ")
+
+
+def test_latex_takes_no_cell_for_a_command():
+    latex = Table("", ["50%", "µ"], [["[a]", r"\input{x}"]]).latex()
+    assert r"50\% & $\mu$ \\" in latex and r"{[a]} & $\backslash$input\{x\} \\" in latex
+
+
+def test_training_into_a_pipe_shows_lines_and_no_bar(toy_store, tmp_path, undrawn, capsys):
+    fit(toy_store, tmp_path / "run", "--trainer.enable_progress_bar=true")
+    printed = "".join(capsys.readouterr())
+    assert "Epoch 1, step " in printed and not re.search("[\r\x1b|]", printed)
 
 
 def test_text_stays_text_and_a_link_brings_in_no_other_file(tmp_path):

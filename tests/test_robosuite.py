@@ -1,21 +1,22 @@
 """robosuite behind the simulator interface: once for real, and with workers that fail."""
 
 import json
-from contextlib import closing
 
 import h5py
 import numpy as np
 import pytest
 
 from helpers import SHARED, refusal
-from vtwm.envs.runner import run
+from vtwm.envs.runner import opened, run, traces
 from vtwm.errors import InputError
 from vtwm.experiments import named
 from vtwm.sim.base import SimulatorError
 from vtwm.tasks.lift import panda, spec
 from vtwm.tasks.lift.conditions import BOXES, LiftCondition
 from vtwm.tasks.lift.metrics import outcome
+from vtwm.tasks.lift.task import Lift
 
+LIFT = Lift()
 BOX = LiftCondition(0, "id", "tall", BOXES["tall"], mass=0.25, friction=0.6, cap=12.0)
 
 
@@ -28,21 +29,26 @@ def installed():
 
 @pytest.mark.skipif(not installed(), reason="robosuite's environment is absent; `make robosuite` builds it")
 def test_robosuite_lifts_a_box_and_its_death_is_an_error():
-    with closing(panda.Robosuite(workers=1)) as simulator:
-        episode = run(named.controller("feedback"), [BOX], simulator)[0]
+    with opened(LIFT, "robosuite", workers=1) as simulator:
+        episode = next(traces(LIFT, named.controller(LIFT, "feedback"), [BOX], simulator)).episode()
         assert outcome(episode).success and outcome(episode).grip_force == pytest.approx(5, abs=0.05)
         assert episode.force[125:135, spec.SHEARS_UP].sum(axis=1) == pytest.approx(0.25 * 9.81, rel=0.02)
-        assert np.abs(run(named.controller("feedback"), [BOX])[0].height - episode.height).max() < 0.003
+        assert (
+            np.abs(run(LIFT, named.controller(LIFT, "feedback"), [BOX])[0].height - episode.height).max()
+            < 0.003
+        )
 
         if SHARED.is_dir():
             with h5py.File(SHARED / "robosuite_lift" / "lift_touch.hdf5") as file:
                 demo = file["data/demo_1"]
                 tags, recorded = json.loads(demo.attrs["condition"]), demo["next_obs/finger_force"][()]
-            controller = named.controller(tags["controller"])
-            replay = run(controller, [LiftCondition.from_tags(tags)], simulator, "squeeze")[0]
+            controller = named.controller(LIFT, tags["controller"])
+            replay = next(
+                traces(Lift(lowering="squeeze"), controller, [LiftCondition.from_tags(tags)], simulator)
+            ).episode()
             assert recorded.any() and np.abs(replay.force[1:] - recorded).mean() < 0.02
 
-        simulator.workers[0].process.kill()
+        simulator.hand.workers[0].process.kill()
         with pytest.raises(SimulatorError, match="died: killed by signal 9"):
             simulator.step(np.zeros((1, 7)))
 
@@ -70,7 +76,7 @@ def test_a_failing_worker_is_an_error(tmp_path, monkeypatch, capsys, behaviour, 
 
 def test_without_its_environment_the_message_says_what_to_run(tmp_path, monkeypatch, capsys):
     monkeypatch.delenv(panda.PYTHON_VARIABLE, raising=False)
-    monkeypatch.setattr(panda, "__file__", str(tmp_path / "vtwm" / "sim" / "panda.py"))
+    monkeypatch.setattr(panda, "__file__", str(tmp_path / "vtwm" / "tasks" / "lift" / "panda.py"))
     monkeypatch.chdir(tmp_path)
     assert "make robosuite" in refusal(capsys, "collect", "--simulator", "robosuite", "--out", "data")
     assert not list(tmp_path.iterdir())

@@ -15,11 +15,14 @@ from vtwm.envs.sensors import TouchErrors
 from vtwm.errors import InputError
 from vtwm.experiments import named
 from vtwm.sim.rotations import matrices
+from vtwm.tasks.conditions import STREAMS, episode_seeds
 from vtwm.tasks.lift.builtin import Builtin
 from vtwm.tasks.lift.camera import Camera
-from vtwm.tasks.lift.conditions import DOMAINS, STREAMS, LiftCondition, condition, conditions, episode_seeds
-from vtwm.tasks.lift.signals import native_reward, slip_and_drop
+from vtwm.tasks.lift.conditions import DOMAINS, LiftCondition, condition, conditions
+from vtwm.tasks.lift.simulators import Slips, native_reward
+from vtwm.tasks.lift.task import Lift
 
+LIFT = Lift()
 SEEDS = st.integers(0, 2**32 - 1)
 
 
@@ -60,25 +63,26 @@ def test_a_condition_survives_its_tags(domain, seed):
 
 @given(SEEDS)
 def test_no_two_uses_share_a_seed(seed):
-    uses = product(DOMAINS, STREAMS, (seed, seed ^ 1))
+    uses = product(range(len(DOMAINS)), STREAMS, (seed, seed ^ 1))
     spans = sorted((span[0], span[-1]) for span in (episode_seeds(d, 100_000, s, n) for d, s, n in uses))
     assert (np.diff(np.ravel(spans)) > 0).all()
 
 
-@pytest.mark.parametrize(("domain", "name"), [("broad", "explore"), ("combined", "reflex")])
+@pytest.mark.parametrize(("domain", "name"), [("broad", "explore"), ("combined", "noisy:reflex")])
 def test_an_episode_depends_on_its_seed_alone(domain, name):
-    chosen, controller = conditions(domain, 5, "train"), named.controller(name)
-    together = run(controller, chosen, Builtin(threads=3))
-    pairs = Builtin(threads=1)
+    chosen, controller = conditions(domain, 5, "train"), named.controller(LIFT, name)
+    together = [each.episode() for each in traces(LIFT, controller, chosen, LIFT.simulator(workers=3))]
+    pairs = LIFT.simulator(workers=1)
     pairs.batch_size = 2
-    for first, second in zip(together, run(controller, chosen[::-1], pairs)[::-1], strict=True):
+    apart = [each.episode() for each in traces(LIFT, controller, chosen[::-1], pairs)][::-1]
+    for first, second in zip(together, apart, strict=True):
         np.testing.assert_equal(first.signals(), second.signals())
     assert len({episode.fingerprint() for episode in together}) == 5
 
 
 def test_stored_actions_replay_exactly_and_from_a_snapshot():
     chosen = conditions("broad", 1, "train")
-    episode, simulator = run(named.controller("explore"), chosen)[0], Builtin()
+    episode, simulator = run(LIFT, named.controller(LIFT, "explore"), chosen)[0], Builtin()
 
     def forces(actions):
         return np.float32([simulator.step(action[None]).force[0] for action in actions])
@@ -108,13 +112,13 @@ class Constant:
 
 def test_a_controller_owns_two_numbers_of_actions_44_to_134():
     chosen, controller = [replace(condition("id", 1), grip_rate=0.65)], Constant([[0.01, 7.0]])
-    hold = run(controller, chosen, camera=True)[0]
+    hold = run(LIFT, controller, chosen, camera=True)[0]
     np.testing.assert_array_equal(hold.action[44:135], np.float32([[0, 0, 0.01, 0, 0, 0, 1]] * 91))
     assert (hold.action[:44, 6] == -1).all() and (hold.action[135:, 6] == 0).all()
     np.testing.assert_array_equal([each.image[0] for each in controller.seen], hold.image[:-1])
     np.testing.assert_array_equal([each.action[0] for each in controller.seen[1:]], hold.action[:-1])
     controller.needs_camera = False
-    squeeze = run(controller, chosen, lowering="squeeze")[0]
+    squeeze = run(Lift(lowering="squeeze"), controller, chosen)[0]
     np.testing.assert_array_equal(squeeze.force[:136], hold.force[:136])
     np.testing.assert_allclose(squeeze.action[135:, 6], 0.065)
 
@@ -122,18 +126,23 @@ def test_a_controller_owns_two_numbers_of_actions_44_to_134():
 @pytest.mark.parametrize(("command", "cause"), [([[0, np.nan]], "not finite"), ([0, 0], r"not \(1, 2\)")])
 def test_a_bad_command_is_refused(command, cause):
     with pytest.raises(InputError, match=cause):
-        run(Constant(command), [condition("id", 1)])
+        run(LIFT, Constant(command), [condition("id", 1)])
 
 
-def test_touch_errors_reach_the_controller_but_not_the_record():
+def test_touch_errors_reach_the_controller_but_not_the_verdict():
     controller = Constant([[0, 0.5]])
     controller.needs_camera = False
-    (clean,) = traces(controller, [condition("id", 1)], Builtin())
-    (faulty,) = traces(controller, [condition("id", 1)], Builtin(), errors=TouchErrors(delay=3))
-    np.testing.assert_array_equal(faulty.states.force, clean.states.force)
+    (clean,) = traces(LIFT, controller, [condition("id", 1)], LIFT.simulator())
+    (faulty,) = traces(LIFT, controller, [condition("id", 1)], LIFT.simulator(), errors=TouchErrors(delay=3))
+    np.testing.assert_array_equal(faulty.signals["force"], clean.signals["force"])
     sensed = np.array([each.force[0] for each in controller.seen])
     np.testing.assert_array_equal(sensed[153:], sensed[:147])
     assert sensed.any()
+
+
+def test_an_unknown_shape_is_an_error():
+    with pytest.raises(InputError, match="no shape 'sphere'"):
+        replace(condition("id", 1), box="sphere")
 
 
 def test_the_native_reward_stops_paying_at_4_cm():
@@ -155,8 +164,8 @@ def test_the_native_reward_stops_paying_at_4_cm():
     ids=["held", "let go", "slid 2 cm", "never aloft", "slid on the table"],
 )
 def test_what_counts_as_a_drop(height, hand, touched, dropped):
-    _, flags = slip_and_drop(np.divide(height, 100), np.divide(hand, 100), np.array(touched, bool))
-    assert flags.tolist() == dropped
+    slips, rows = Slips(1), np.array([np.divide(height, 100), np.divide(hand, 100), touched]).T[..., None]
+    assert [slips.after(z, hand_z, touching > 0)[1][0] for z, hand_z, touching in rows] == dropped
 
 
 @given(SEEDS)

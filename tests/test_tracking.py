@@ -62,7 +62,7 @@ def test_without_a_login_everything_is_logged_offline(logged_out, seen, blind_to
     assert {name: run["logged"][name] for name in metrics} == pytest.approx(metrics)
     (folder,) = (tmp_path / "run" / "wandb").glob("offline-run-*")
     assert b"test_id/force_mae" in next(folder.glob("*.wandb")).read_bytes()
-    assert len(list(folder.rglob("*.png"))) == len(list((tmp_path / "run" / "figures").iterdir()))
+    assert len(list(folder.rglob("*.png"))) == len(list((tmp_path / "run" / "figures").glob("*.png")))
     # A copy of the run can sync only what the run folder holds.
     (errors,) = folder.glob("files/media/table/tables/errors*")
     assert json.loads(errors.read_text())["data"][0][0] == "test_id"

@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +16,17 @@ if TYPE_CHECKING:
 Cell = str | float | int | None
 CONTENTS = "results.json"
 """The tables with their titles, and the notes, from which `vtwm report` makes a page."""
+MATHS = {
+    "\\": r"\backslash",
+    "~": r"\sim",
+    "±": r"\pm",
+    "÷": r"\div",
+    "×": r"\times",
+    "µ": r"\mu",
+    "α": r"\alpha",
+}
+MATHS |= {"−": "-", "<": "<", ">": ">", "|": "|", "≤": r"\le", "≥": r"\ge", "^": r"\hat{}"}
+LATEX = str.maketrans({key: f"${x}$" for key, x in MATHS.items()} | {key: f"\\{key}" for key in "&%$#_{}"})
 
 
 class Numeric(str):
@@ -46,9 +57,36 @@ class Table:
         return "\n".join([self.title, *text])
 
     def save(self, path: Path) -> None:
+        """As CSV, with a column for each number of a `Numeric` cell."""
+        header: list[Cell] = []
+        rows: list[list[Cell]] = [[] for _ in self.rows]
+        for index, name in enumerate(self.columns):
+            cells = [row[index] for row in self.rows]
+            parts: list[Mapping[str, Cell]] = [
+                x.numbers if isinstance(x, Numeric) else {"": x} for x in cells
+            ]
+            for ending in dict.fromkeys(["", *(key for part in parts for key in part)]):
+                header.append(name + ending)
+                for row, part in zip(rows, parts, strict=True):
+                    row.append(part.get(ending))
         text = io.StringIO()
-        csv.writer(text).writerows([_inert(cell) for cell in row] for row in [self.columns, *self.rows])
+        csv.writer(text).writerows([_inert(cell) for cell in row] for row in [header, *rows])
         write_bytes(path, text.getvalue().encode())
+
+    def latex(self) -> str:
+        """As it is printed, for a document that uses `booktabs`."""
+        head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in [self.columns, *self.rows])
+        top = rf"\begin{{tabular}}{{l{'r' * (len(self.columns) - 1)}}}"
+        title = "% " + " ".join(self.title.split())
+        return "\n".join(
+            [title, top, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""]
+        )
+
+
+def _latex(cell: Cell) -> str:
+    text = " ".join(show(cell).split()).translate(LATEX)
+    # A row that began with a bracket or a star would be an argument of the line break before it.
+    return f"{{{text}}}" if text.startswith(("[", "*")) else text
 
 
 def show(cell: Cell) -> str:
@@ -68,6 +106,8 @@ class Results:
     tables: dict[str, Table] = field(default_factory=dict)
     figures: dict[str, "Figure"] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    task: str | None = None
+    """Whose episodes these are about, if any's."""
     _drawn: dict[str, bytes] = field(default_factory=dict, repr=False)
 
     def png(self, name: str) -> bytes:
@@ -77,17 +117,29 @@ class Results:
             self._drawn[name] = buffer.getvalue()
         return self._drawn[name]
 
+    def pdf(self, name: str) -> bytes:
+        """With TrueType fonts, which publishers require, and no date, so that it is reproducible."""
+        from matplotlib import rc_context
+
+        with rc_context({"pdf.fonttype": 42}):
+            self.figures[name].savefig(
+                buffer := io.BytesIO(), format="pdf", dpi=200, metadata={"CreationDate": None}
+            )
+        return buffer.getvalue()
+
     def save(self, folder: Path) -> list[Path]:
-        """Write `metrics.json`, `CONTENTS`, `tables/` and `figures/`, and return the figures' paths."""
+        """Write `metrics.json`, `CONTENTS`, `tables/` and `figures/`, and return the PNG files' paths."""
         for name, table in self.tables.items():
             table.save(folder / "tables" / f"{name}.csv")
+            write_bytes(folder / "tables" / f"{name}.tex", table.latex().encode())
         paths = [folder / "figures" / f"{name}.png" for name in self.figures]
         for path, name in zip(paths, self.figures, strict=True):
             write_bytes(path, self.png(name))
+            write_bytes(path.with_suffix(".pdf"), self.pdf(name))
         defined = {name: value for name, value in sorted(self.metrics.items()) if not math.isnan(value)}
         write_json(folder / "metrics.json", defined)
         tables = [asdict(table) for table in self.tables.values()]
-        write_json(folder / CONTENTS, {"tables": tables, "notes": self.notes})
+        write_json(folder / CONTENTS, {"tables": tables, "notes": self.notes, "task": self.task})
         return paths
 
     def __str__(self) -> str:

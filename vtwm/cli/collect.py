@@ -9,7 +9,7 @@ from vtwm.cli.jobs import add_cluster_options, run_jobs
 from vtwm.cli.progress import progress_bar
 from vtwm.errors import InputError
 from vtwm.experiments.collection import SHARDS, Recipe, collect, collect_in_shards
-from vtwm.experiments.named import NAMES
+from vtwm.experiments.named import NAMES, trained_on
 
 DEFAULT_SHARDS = 4
 
@@ -29,7 +29,7 @@ def main(argv: list[str]) -> None:
         budget=args.budget,
         sensors=args.sensors,
         estimator=args.estimator,
-        task=chosen_task(args, args.controller or ()),
+        task=chosen_task(args, trained_on(args.controller or ())),
     )
     count = DEFAULT_SHARDS if args.shards is None else args.shards
 

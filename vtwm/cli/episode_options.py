@@ -1,15 +1,17 @@
 """What the commands that run episodes share."""
 
 import argparse
-from collections.abc import Sequence
+from dataclasses import replace
 
 from vtwm.envs.sensors import SENSORS
 from vtwm.errors import InputError
-from vtwm.experiments import named
+from vtwm.experiments.named import Origin
 from vtwm.tasks.base import Task
 from vtwm.tasks.registry import BUILT_IN, load_task
 
-SIMULATORS = ("builtin", "robosuite")
+TOUCHES = ("force", "taxels", "gel")
+INHERITED = ("touch", "rate_hz", "stiffness")
+"""The settings that a run hands on."""
 
 
 def add_domains_option(parser: argparse.ArgumentParser, default: str = "its test domains") -> None:
@@ -24,7 +26,7 @@ def add_episode_options(parser: argparse.ArgumentParser, seed: int | None = 0) -
     add("--workers", type=int, metavar="N", help="the simulator's threads or processes (default: one a core)")
     add = parser.add_argument_group("the task; defaults are those of a run that is named").add_argument
     add("--task", metavar="TASK", help=f"{', '.join(BUILT_IN)} or module:Class (default: lift)")
-    add("--touch", choices=("force", "taxels", "gel"), help="what the pads give (default: force)")
+    add("--touch", choices=TOUCHES, help="what the pads give (default: force)")
     add("--sensors", choices=SENSORS, default="ideal", help="the force sensor's errors (default: ideal)")
     add("--budget", type=float, metavar="NEWTONS", help="the force budget (default: the task's; lift 8)")
     add("--rate", type=float, metavar="HZ", help="of actions (default: the task's; lift 20)")
@@ -42,23 +44,29 @@ def add_estimator_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--estimator", metavar="RUN", help=text)
 
 
-def chosen_task(
-    args: argparse.Namespace, controllers: Sequence[str] = (), trained: dict | None = None
-) -> Task:
-    """The task of the options. What they leave open is as a run among `controllers` was `trained`."""
-    trained = dict(named.trained_on(controllers) if trained is None else trained)
-    run, theirs = trained.pop("run", None), trained.pop("name", None) or "lift"
-    if args.task is None and theirs not in BUILT_IN:
-        raise InputError(f"{run} is for a task of your own, {theirs}; a run loads no code, so give --task")
-    given = {
+def chosen_task(args: argparse.Namespace, origin: Origin | None = None) -> Task:
+    """The task of the options. What they leave open is as in the run or store that `origin` describes."""
+    theirs = (origin and origin.task) or "lift"
+    if origin and args.task is None and theirs not in BUILT_IN:
+        raise InputError(
+            f"{origin.path} is of the task {theirs}; files never choose code, so name it with --task"
+        )
+    options = {
         "touch": args.touch,
         "rate_hz": args.rate,
         "stiffness": args.stiffness,
         "lowering": args.lowering,
     }
-    given = {name: value for name, value in given.items() if value is not None}
+    given = {name: value for name, value in options.items() if value is not None}
     task = load_task(args.task or theirs, **given)
-    return load_task(args.task or theirs, **trained | given) if task.name == theirs else task
+    if not origin or task.name != theirs:
+        return task
+    settings = {name: origin.settings.get(name) for name in INHERITED if hasattr(task, name)} | given
+    task = load_task(args.task or theirs, **settings)
+    for touch in TOUCHES[1:] if settings["touch"] is None else ():
+        if not set(origin.reads) <= task.layout.signals.keys():
+            task = replace(task, touch=touch)
+    return task
 
 
 def add_network_option(parser: argparse.ArgumentParser) -> None:

@@ -31,7 +31,7 @@ def main(argv: list[str]) -> None:
     if not 0 <= args.videos <= MAX_VIDEOS:
         raise InputError(f"--videos must be from 0 to {MAX_VIDEOS}, not {args.videos}")
     runs = read_error_runs(args.sensor_errors) if args.sensor_errors else ()
-    task, realistic = chosen_task(args, args.controllers), args.sensors == "realistic"
+    task, realistic = chosen_task(args, named.trained_on(args.controllers)), args.sensors == "realistic"
     trial = Trial(
         task=task,
         domains=args.domain or (),
@@ -50,15 +50,10 @@ def main(argv: list[str]) -> None:
     settings = {name: str(value) if isinstance(value, Path) else value for name, value in settings.items()}
 
     with staged(args.out) as folder:
-        saved = progress_path(
-            folder,
-            [
-                args.controllers,
-                named.weights(*chain(*methods.values())),
-                settings | {"out": None, "videos": None, "workers": None, "baseline": None},
-                runs,
-            ],
-        )
+        job = {
+            name: x for name, x in settings.items() if name not in ("out", "videos", "workers", "baseline")
+        }
+        saved = progress_path(folder, [job, named.weights(*chain(*methods.values())), runs])
         with progress_bar("evaluating") as progress:
             evaluation = evaluate(methods, trial, args.videos, args.workers, progress, saved)
         results = _report(evaluation, folder, settings)

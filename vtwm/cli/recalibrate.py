@@ -3,12 +3,16 @@
 import argparse
 import shutil
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import yaml
 
 from vtwm.calibration import Calibration
-from vtwm.cli.episode_options import add_domains_option, add_episode_options, add_network_option
+from vtwm.cli.episode_options import add_domains_option, add_episode_options, add_network_option, chosen_task
+from vtwm.control.limits import require_budget
 from vtwm.envs.recording import Part, recorded
+from vtwm.envs.runner import opened
+from vtwm.envs.sensors import TouchErrors
 from vtwm.episodes.store import MANIFEST, Store
 from vtwm.errors import InputError
 from vtwm.experiments import named
@@ -16,14 +20,15 @@ from vtwm.files import read_json, write_bytes, write_json
 from vtwm.folders import progress_path, require_unused, staged
 from vtwm.results import Cell, Results, Table
 from vtwm.runs import Run
-from vtwm.tasks.lift import spec
-from vtwm.tasks.lift.conditions import conditions
-from vtwm.tasks.lift.simulators import open_simulator
+
+if TYPE_CHECKING:
+    from vtwm.world.module import WorldModel
 
 
 def main(argv: list[str]) -> None:
     args = _parser().parse_intermixed_args(argv)
-    spec.require_budget(args.budget)
+    if args.budget is not None:
+        require_budget(args.budget)
     for path in filter(None, (args.out, args.report)):
         require_unused(path)
     if args.out and len(args.sources) > 1:
@@ -45,24 +50,14 @@ def main(argv: list[str]) -> None:
 
 def _measure(args: argparse.Namespace, run: Run, stage: Path) -> tuple[Results, Calibration, dict[str, str]]:
     """Each source's coverage, and the last one's calibration and episodes with their fingerprints."""
-    chosen = [
-        each
-        for domain in args.domain or ["id"]
-        for each in conditions(domain, args.episodes, "recalibration", args.seed)
-    ]
     stores = {name: Store(name) for name in args.sources if (Path(name) / MANIFEST).is_file()}
-    controllers = {name: named.controller(name, args.budget) for name in args.sources if name not in stores}
 
     from vtwm.world.recalibration import SPLITS, recalibrate  # after the quick checks, as it imports torch
 
     forecaster, used = run.load(args.network), run.fingerprints() | run.fingerprints("calibration")
-    camera = forecaster.model.camera
-    trial = [args.domain, args.episodes, args.seed, args.simulator, args.lowering, args.budget, camera]
-    for name, controller in controllers.items():
-        out = progress_path(stage, [name, named.weights(controller), *trial])
-        with open_simulator(args.simulator, args.workers) as simulator:
-            stores[name] = recorded(out, [Part(name, controller, chosen)], simulator, args.lowering, camera)
-    results = Results()
+    if controllers := [name for name in args.sources if name not in stores]:
+        stores |= _executed(args, controllers, forecaster.model, stage)
+    results = Results(task=forecaster.layout.task)
     rows: list[list[Cell]] = []
     for name in dict.fromkeys(args.sources):
         forecaster.model.check_layout(stores[name].layout, stores[name].root)
@@ -88,6 +83,27 @@ def _measure(args: argparse.Namespace, run: Run, stage: Path) -> tuple[Results, 
     return results, calibration, {name: fingerprint for fingerprint, name in fresh.items()}
 
 
+def _executed(
+    args: argparse.Namespace, names: list[str], model: "WorldModel", stage: Path
+) -> dict[str, Store]:
+    """Each controller's episodes, on the model's task."""
+    layout, errors, stores = model.layout, TouchErrors.named(args.sensors), {}
+    task = chosen_task(
+        args, named.Origin(args.run, layout.task, {"rate_hz": layout.rate_hz}, layout.observed)
+    )
+    domains = args.domain or task.domains[:1]
+    chosen = [c for each in domains for c in task.conditions(each, args.episodes, "recalibration", args.seed)]
+    controllers = {name: named.controller(task, name, args.budget) for name in names}
+    options = [domains, args.episodes, args.seed, args.simulator, args.sensors, args.budget, model.camera]
+    for name, controller in controllers.items():
+        out = progress_path(stage, [name, named.weights(controller), task.name, task.settings(), *options])
+        with opened(task, args.simulator, args.workers) as simulator:
+            stores[name] = recorded(
+                out, task, [Part(name, controller, chosen)], simulator, model.camera, errors
+            )
+    return stores
+
+
 def _copy(run: Run, copy: Run, calibration: Calibration, episodes: dict[str, str]) -> None:
     copy.best.parent.mkdir()
     for file in ("best", "statistics"):
@@ -109,7 +125,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", type=Path, metavar="RUN2", help="save the model with the one source's calibration")
     add("--report", type=Path, metavar="DIR", help="save the table")
     add("--episodes", type=int, default=200, metavar="N", help="in each domain (default: 200)")
-    add_domains_option(parser, "id")
+    add_domains_option(parser, "its first")
     add_episode_options(parser)
     add_network_option(parser)
     return parser

@@ -1,4 +1,4 @@
-"""Learn-then-test certificates for the rates of violations and drops."""
+"""Learn-then-test certificates for the rates of violations and of other failures, such as drops."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vtwm.errors import InputError
-from vtwm.results import Cell, Results, Table
+from vtwm.results import Cell, Results, Table, numeric
 from vtwm.stats.risk import episodes_needed, upper_bound
 
 
@@ -15,22 +15,22 @@ class Record:
     """One candidate's episodes, (N,) each."""
 
     violated: np.ndarray
-    dropped: np.ndarray
+    failed: np.ndarray
     success: np.ndarray | None = None
-    grip_force: np.ndarray | None = None
-    """N; NaN where the object was never carried."""
+    effort: np.ndarray | None = None
+    """Such as the grip or the time taken; NaN where it is undefined."""
 
     def preference(self) -> tuple[float, float]:
-        """Lower is better: more successes, or else fewer failures, and then a gentler grip."""
-        wins = ~(self.violated | self.dropped) if self.success is None else self.success
-        grips = [] if self.grip_force is None else self.grip_force[wins & np.isfinite(self.grip_force)]
-        return -float(wins.mean()), float(np.mean(grips)) if len(grips) else np.inf
+        """Lower is better: more successes, or else fewer failures, and then less effort."""
+        wins = ~(self.violated | self.failed) if self.success is None else self.success
+        efforts = [] if self.effort is None else self.effort[wins & np.isfinite(self.effort)]
+        return -float(wins.mean()), float(np.mean(efforts)) if len(efforts) else np.inf
 
 
 @dataclass(frozen=True)
 class Limits:
     violation: float = 0.03
-    drop: float = 0.03
+    failure: float = 0.03
     confidence: float = 0.95
 
     def __post_init__(self) -> None:
@@ -41,7 +41,14 @@ class Limits:
                 )
 
 
-def certify(records: Mapping[str, Record], limits: Limits, source: str) -> tuple[str | None, Results]:
+def failure_word(column: str) -> str:
+    """What a certificate calls the failures in a log's column."""
+    return "drop" if column == "dropped" else "failure"
+
+
+def certify(
+    records: Mapping[str, Record], limits: Limits, source: str, failure: str = "failure"
+) -> tuple[str | None, Results]:
     """The best certified candidate, if any, and the bounds of all.
 
     Every bound gets an equal share of 1 − confidence, so all hold together, whichever candidate is picked.
@@ -53,10 +60,11 @@ def certify(records: Mapping[str, Record], limits: Limits, source: str) -> tuple
         count = len(record.violated)
         row: list[Cell] = [name, count, None if record.success is None else float(record.success.mean())]
         needs = []
-        for risk, flags in (("violation", record.violated), ("drop", record.dropped)):
-            failures, limit = int(flags.sum()), getattr(limits, risk)
+        risks = ("violation", record.violated, limits.violation), (failure, record.failed, limits.failure)
+        for risk, flags, limit in risks:
+            failures = int(flags.sum())
             bound = upper_bound(failures, count, delta)
-            row += [failures, f"{bound:.2%}"]
+            row += [failures, numeric(f"{bound:.2%}", bound)]
             results.metrics[f"{name}/{risk}_bound"] = bound
             if bound > limit:
                 needs.append(episodes_needed(failures / count, limit, delta))
@@ -77,12 +85,13 @@ def certify(records: Mapping[str, Record], limits: Limits, source: str) -> tuple
             )
     title = (
         f"Bounds that hold together at {limits.confidence * 100:g}% confidence, from {source}; "
-        f"the limits are {limits.violation * 100:g}% violations and {limits.drop * 100:g}% drops"
+        f"the limits are {limits.violation * 100:g}% violations and {limits.failure * 100:g}% {failure}s"
     )
-    columns = ["candidate", "episodes", "success", "violations", "at most", "drops", "at most", "verdict"]
+    columns = ["candidate", "episodes", "success", "violations", "violation bound"]
+    columns += [f"{failure}s", f"{failure} bound", "verdict"]
     results.tables["certificate"] = Table(title, columns, rows)
     chosen = min(certified, key=lambda name: records[name].preference(), default=None)
     results.notes.append(f"Certified: {chosen}." if chosen else "Not certified.")
     if chosen and (wins := records[chosen].success) is not None and wins.mean() < 0.5:
-        results.notes.append(f"It succeeds in only {wins.mean():.0%} of episodes: not lifting is safe too.")
+        results.notes.append(f"It succeeds in only {wins.mean():.0%} of episodes: doing nothing is safe too.")
     return chosen, results

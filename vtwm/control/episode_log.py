@@ -2,20 +2,37 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar, Protocol
 
 import numpy as np
 
+from vtwm.control.base import Arrays
 from vtwm.control.certificate import Record
 from vtwm.control.log_columns import flags, text, violations
 from vtwm.control.log_rows import require_a_row_an_episode
 from vtwm.episodes.names import label
+from vtwm.episodes.schema import Layout
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.importers.tables import CsvTable, read_table
-from vtwm.tasks.lift import spec
+
+FAILED, COMPLETED = ("dropped", "failed"), ("lifted", "completed", "success")
+"""The names that a log may give these flags. The first that it has counts."""
+
+
+class Judge(Protocol):
+    """What a log needs of a `Task`."""
+
+    name: ClassVar[str]
+    budget: ClassVar[float]
+
+    @property
+    def layout(self) -> Layout: ...
+
+    def verdicts(self, signals: Mapping[str, np.ndarray], budget: np.ndarray) -> Arrays: ...
 
 
 @dataclass(frozen=True)
@@ -24,41 +41,62 @@ class Log:
     """Each candidate's episodes."""
     rule: str
     """What counts as a violation, such as `budget 8 N`."""
+    failed: str
+    """Its name among `FAILED`."""
 
 
-def read_log(path: Path, budget: float | None = None) -> Log:
-    """Peak forces are judged against `budget` in N, or else as the log itself judged them."""
+def read_log(path: Path, task: Judge, budget: float | None = None) -> Log:
+    """Peak forces are judged against `budget` in N, or as the log judged them, or else by the task's."""
     if path.is_dir():
-        return _from_store(Store(path), budget)
-    return _from_table(read_table(path, ["dropped"]), budget)
+        return _from_store(Store(path), task, budget)
+    try:
+        table, failed = read_table(path, FAILED[:1]), FAILED[0]
+    except InputError as error:
+        try:
+            table, failed = read_table(path, FAILED[1:]), FAILED[1]
+        except InputError as other:
+            raise max(error, other, key=lambda each: "no column" not in str(each)) from None
+    return _from_table(table, failed, budget, task.budget)
 
 
-def _from_store(store: Store, budget: float | None) -> Log:
-    if not {"peak", "dropped"} <= store.layout.shapes.keys():
-        raise InputError(f"{store.root} needs the signals peak and dropped to be certified")
+def _from_store(store: Store, task: Judge, budget: float | None) -> Log:
+    """A store of the task's own signals is held to all of the task's limits."""
+    numbers = [name for name, signal in task.layout.signals.items() if not signal.is_image]
+    own = store.layout.task == task.name and all(name in store.layout.signals for name in numbers)
+    failed = next((name for name in FAILED if name in store.layout.signals), FAILED[1])
+    if not own and not {"peak", failed} <= store.layout.signals.keys():
+        raise InputError(f"{store.root} needs the signals peak and dropped, or failed, to be certified")
     if (unit := store.layout.signals["peak"].unit) != "N":
         raise InputError(f"{store.root}: peak must be in N to be held against a budget, not in {unit!r}")
-    budget = budget or store.source.get("budget") or spec.BUDGET
+    budget = budget or store.source.get("budget") or task.budget
     episodes: dict[str, list[str]] = {}
     for name, entry in store.entries.items():
         episodes.setdefault(str(entry.tags.get("controller", store.root.name)), []).append(name)
     _require_one_spelling((f"{store.root}, episode {names[0]}", each) for each, names in episodes.items())
-    records = {candidate: _record(store, names, budget) for candidate, names in episodes.items()}
-    return Log(records, f"budget {budget:g} N")
+    judge, read = (task, numbers) if own else (None, ["peak", failed])
+    records = {each: _record(store, names, budget, read, judge) for each, names in episodes.items()}
+    return Log(records, f"budget {budget:g} N", failed)
 
 
-def _record(store: Store, names: list[str], budget: float) -> Record:
+def _record(store: Store, names: list[str], budget: float, read: list[str], task: Judge | None) -> Record:
     """A safe episode counts once for each fingerprint. A failure counts unless it is surely a copy."""
     recordings: dict[str, dict[str, tuple[bool, bool]]] = {}
     for name in names:
-        entry, episode = store.entries[name], store.read(name, ["peak", "dropped"])
+        entry, episode = store.entries[name], store.read(name, read)
         signals, outside = episode.signals(), entry.tags.get("outside_steps", {})
         normals = episode.force[:, list(store.layout.normals)]
-        peak = max(signals["peak"].max(), normals.max(initial=0), outside.get("peak", 0))
-        outcome = bool(peak > budget), bool(signals["dropped"].any() or outside.get("dropped"))
+        violated = max(signals["peak"].max(), normals.max(initial=0), outside.get("peak", 0)) > budget
+        flagged = [each for each in FAILED if each in signals]
+        failed = any(signals[each].any() or outside.get(each) for each in flagged)
+        if task:
+            rows = signals | {"action": np.pad(signals["action"], ((1, 0), (0, 0)))}
+            verdicts = task.verdicts({key: x[None] for key, x in rows.items()}, np.full((1, 1), budget))
+            violated, failed = violated or verdicts["violated"].any(), failed or verdicts["failed"].any()
+        outcome = bool(violated), bool(failed)
         failures = recordings.setdefault(entry.fingerprint, {})
         if any(outcome):
-            facts = signals["peak"].tobytes() + signals["dropped"].tobytes() + json.dumps(entry.tags).encode()
+            facts = b"".join(signals[each].tobytes() for each in ("peak", *flagged))
+            facts += json.dumps([entry.tags, outcome]).encode()
             # Grasps that touch nothing, or whose sensor is dead, look alike without being copies.
             flat = not np.ptp(episode.force, axis=0).any()
             failures[name if flat else hashlib.sha256(facts).hexdigest()] = outcome
@@ -66,20 +104,20 @@ def _record(store: Store, names: list[str], budget: float) -> Record:
     return Record(*np.array(outcomes).T)
 
 
-def _from_table(table: CsvTable, budget: float | None) -> Log:
-    require_a_row_an_episode(table)
-    dropped = flags(table, "dropped")
-    violated, rule = violations(table, budget)
+def _from_table(table: CsvTable, column: str, budget: float | None, usual: float) -> Log:
+    require_a_row_an_episode(table, column)
+    failed = flags(table, column)
+    violated, rule = violations(table, budget, usual)
     success = None
-    if "lifted" in table or "success" in table:
-        success = flags(table, "lifted" if "lifted" in table else "success") & ~violated & ~dropped
+    if completed := next((name for name in COMPLETED if name in table), None):
+        success = flags(table, completed) & ~violated & ~failed
     names = _candidates(table)
     rows = {str(name): names == name for name in dict.fromkeys(names)}
     records = {
-        name: Record(violated[own], dropped[own], None if success is None else success[own])
+        name: Record(violated[own], failed[own], None if success is None else success[own])
         for name, own in rows.items()
     }
-    return Log(records, rule)
+    return Log(records, rule, column)
 
 
 def _candidates(table: CsvTable) -> np.ndarray:

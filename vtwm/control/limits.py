@@ -10,6 +10,8 @@ from vtwm.errors import InputError
 
 MAX_BUDGET = 1000.0
 """N"""
+OTHER_LIMIT = "other_limit"
+"""An outcome's flag for breaking a limit other than the budget, where the task has one."""
 
 
 @dataclass(frozen=True)

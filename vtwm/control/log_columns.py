@@ -5,11 +5,11 @@ import unicodedata
 
 import numpy as np
 
+from vtwm.control.limits import OTHER_LIMIT
 from vtwm.episodes.names import key
 from vtwm.errors import InputError
 from vtwm.importers.tables import CsvTable
 from vtwm.importers.units import name_and_unit, newtons
-from vtwm.tasks.lift import spec
 
 FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 VIOLATED = re.compile(r"(force_)?violat(ed|ions?)|crushed")
@@ -38,8 +38,19 @@ def flags(table: CsvTable, name: str, may_be_empty: bool = False) -> np.ndarray:
     return np.array([known[cell] for cell in cells])
 
 
-def violations(table: CsvTable, asked: float | None) -> tuple[np.ndarray, str]:
-    """Which rows are violations, and by what rule. Only a budget that is `asked` for, in N, clears a flag."""
+def violations(table: CsvTable, asked: float | None, usual: float) -> tuple[np.ndarray, str]:
+    """Which rows are violations, and by what rule. Only a budget that is `asked` for, in N, clears a flag.
+
+    The `usual` budget serves where the table has none either. No budget clears an `OTHER_LIMIT`.
+    """
+    other = flags(table, OTHER_LIMIT) if OTHER_LIMIT in table else np.zeros(len(table.lines), bool)
+    violated, rule = _over_budget(table, asked, usual, other)
+    return violated | other, rule + " and the task's other limits" * (OTHER_LIMIT in table)
+
+
+def _over_budget(
+    table: CsvTable, asked: float | None, usual: float, other: np.ndarray
+) -> tuple[np.ndarray, str]:
     peak_columns, flag_columns = named(table, PEAK), named(table, VIOLATED)
     others = [column for column in named(table, MAYBE_PEAK) if column not in peak_columns]
     if others and not peak_columns:
@@ -55,13 +66,13 @@ def violations(table: CsvTable, asked: float | None) -> tuple[np.ndarray, str]:
             _refuse(table, recorded > asked, f"a budget as low as {asked:g} N needs a column peak_force")
         return flagged, "violations as the log flags them"
 
-    budgets = np.full(len(flagged), asked or spec.BUDGET) if asked or recorded is None else recorded
+    budgets = np.full(len(flagged), asked or usual) if asked or recorded is None else recorded
     peaks = np.max([_peaks(table, column, budgets) for column in peak_columns], axis=0)
     violated, rule = peaks > budgets, f"budget {_span(budgets)} N"
-    if (within := flagged & ~violated).any():
+    if (within := flagged & ~violated & ~other).any():
         # Such flags come from a lower budget, or else they contradict the peaks.
         odd = within & (peaks < (budgets if recorded is None else recorded))
-        lowest = peaks[flagged].min()
+        lowest = peaks[flagged & ~other].min()
         if recorded is not None or lowest <= peaks[~flagged].max(initial=0.1 * budgets.min()):
             problem = "violated is set, but peak_force is within the budget"
             _refuse(table, odd, f"{problem}; check its unit, or keep one of those columns")

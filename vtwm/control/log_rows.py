@@ -22,8 +22,9 @@ SEEDED = re.compile("controller|domain|seed|run")
 TIME_OF_DAY = re.compile(r"(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)")
 
 
-def require_a_row_an_episode(table: CsvTable) -> None:
-    _require_no_hidden_rows(table)
+def require_a_row_an_episode(table: CsvTable, flag: str) -> None:
+    """`flag` names a column of flags, by which a row is told from a note."""
+    _require_no_hidden_rows(table, flag)
     numbers = [column for column in named(table, EPISODE) if any(table.text(column))]
     if "seed" in table:
         _require_distinct(table, named(table, SEEDED))
@@ -35,10 +36,10 @@ def require_a_row_an_episode(table: CsvTable) -> None:
         _require_no_time_steps(table)
 
 
-def _require_no_hidden_rows(table: CsvTable) -> None:
+def _require_no_hidden_rows(table: CsvTable, flag: str) -> None:
     def is_row(line: str) -> bool:
         cells = next(csv.reader([line], delimiter=table.separator), [])
-        place = table.index("dropped")
+        place = table.index(flag)
         return len(cells) > max(place, 1) and cells[place].strip().casefold() in FLAGS
 
     if table.commented_out:

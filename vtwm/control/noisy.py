@@ -23,10 +23,10 @@ class Noisy:
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("controller"), name)
 
-    def seed(self, seeds: Sequence[int]) -> None:
+    def take_seeds(self, seeds: Sequence[int]) -> None:
         self.offsets = np.stack([self._drawn(np.random.default_rng([seed, 4])) for seed in seeds], axis=1)
-        if hasattr(self.controller, "seed"):
-            self.controller.seed([seed + 1 for seed in seeds])
+        if hasattr(self.controller, "take_seeds"):
+            self.controller.take_seeds([seed + 1 for seed in seeds])
 
     def _drawn(self, rng: np.random.Generator) -> np.ndarray:
         """(steps, commands)"""

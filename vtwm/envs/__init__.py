@@ -2,7 +2,10 @@
 
 import gymnasium
 
+from vtwm.envs.making import make, make_vec
 from vtwm.tasks.registry import BUILT_IN
+
+__all__ = ["make", "make_vec"]
 
 for _name in BUILT_IN:
     gymnasium.register(

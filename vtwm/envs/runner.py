@@ -13,7 +13,7 @@ from vtwm.envs.sensors import SensorErrors, TouchErrors
 from vtwm.envs.vector import TaskEnv
 from vtwm.episodes.schema import Episode
 from vtwm.errors import InputError
-from vtwm.sim.base import Simulator
+from vtwm.sim.base import Simulator, require_workers
 from vtwm.tasks.base import Task
 from vtwm.tasks.conditions import episode_name
 
@@ -40,12 +40,18 @@ class Trace:
         return Episode(episode_name(self.condition), arrays=arrays, tags=self.condition.tags() | tags)
 
 
+def opened(task: Task, simulator: str = "builtin", workers: int | None = None) -> closing[Simulator]:
+    """One of the task's simulators, for a `with` block."""
+    require_workers(workers)
+    return closing(task.simulator(simulator, workers))
+
+
 def run(
     task: Task, controller: Controller, conditions: Sequence[Any], simulator: str = "builtin", **options: Any
 ) -> list[Episode]:
     """One episode for each condition. `options` are those of `traces`."""
-    with closing(task.simulator(simulator)) as opened:
-        executed = traces(task, controller, conditions, opened, **options)
+    with opened(task, simulator) as running:
+        executed = traces(task, controller, conditions, running, **options)
         return [
             each.episode(controller=type(controller).__name__, simulator=simulator, **task.settings())
             for each in executed
@@ -65,15 +71,12 @@ def traces(
         raise InputError(f"the controller acts at {rate:g} Hz, but the task runs at {task.rate_hz:g} Hz")
     for first in range(0, len(conditions), simulator.batch_size):
         batch = conditions[first : first + simulator.batch_size]
-        base = TaskEnv(task, len(batch), simulator, camera or controller.needs_camera)
+        base = TaskEnv(task, len(batch), simulator, camera or controller.needs_camera, judged=False)
         env = Scripted(SensorErrors(base, errors or TouchErrors()))
         seen, _ = env.reset(options={"conditions": batch})
         cameras = [name for name in seen if task.layout.signals[name].kind == "camera"]
         hidden, dropped = ([] if wanted else cameras for wanted in (controller.needs_camera, camera))
-        if hasattr(controller, "follow"):  # the study's scripts know where their approach ends
-            controller.follow([condition.script() for condition in batch])
-        if hasattr(controller, "seed"):
-            controller.seed([condition.seed for condition in batch])
+        task.brief(controller, batch)
         controller.reset(len(batch))
         observations, states = [_without(seen, dropped)], [base.state]
         for step in range(task.steps):

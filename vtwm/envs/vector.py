@@ -9,13 +9,17 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from vtwm.control.base import Arrays
+from vtwm.control.limits import require_budget
 from vtwm.episodes.signals import Signal
 from vtwm.errors import InputError
-from vtwm.sim.base import Simulator
+from vtwm.sim.base import MAX_WORKERS, Simulator
 from vtwm.tasks.base import Task
 from vtwm.tasks.conditions import MAX_SEED
 
 Step = tuple[Arrays, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
+MAX_ENVS = 4096
+RENDERED = (480, 360)
+"""Pixels across and down."""
 
 
 def space_of(signals: Iterable[Signal]) -> spaces.Dict:
@@ -34,7 +38,7 @@ class TaskEnv(VectorEnv):
     `info` has the task's verdicts so far, `peak_force` so far, the `budget`, and the target signals.
     """
 
-    metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+    metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": ["rgb_array"]}  # noqa: RUF012
 
     def __init__(
         self,
@@ -44,7 +48,19 @@ class TaskEnv(VectorEnv):
         camera: bool = False,
         domains: Sequence[str] | None = None,
         budget: float | None = None,
+        render_mode: str | None = None,
+        judged: bool = True,
     ) -> None:
+        """Unless it is `judged`, rewards are zero and `info` is empty, for those who judge whole episodes."""
+        if not 1 <= num_envs <= (most := MAX_ENVS if simulator.name == "builtin" else MAX_WORKERS):
+            raise InputError(f"num_envs must be from 1 to {most}, not {num_envs}")
+        if render_mode not in (None, *self.metadata["render_modes"]):
+            raise InputError(f"render_mode must be rgb_array or None, not {render_mode!r}")
+        domains = [domains] if isinstance(domains, str) else domains
+        for domain in domains or ():
+            task.place(domain)
+        self.render_mode, self.judged = render_mode, judged
+        self.metadata = self.metadata | {"render_fps": task.rate_hz}
         self.task, self.num_envs, self.simulator, self.camera = task, num_envs, simulator, camera
         self.domains, self.default_budget = domains or task.training_domains, budget or task.budget
         signals = [s for s in task.layout.signals.values() if camera or s.kind != "camera"]
@@ -66,6 +82,9 @@ class TaskEnv(VectorEnv):
         if len(self.conditions) != self.num_envs:
             raise InputError(f"there are {len(self.conditions)} conditions for {self.num_envs} environments")
         self.budget = np.full(self.num_envs, options.get("budget", self.default_budget), float)
+        for budget in set(self.budget.tolist()):
+            require_budget(budget)
+        self.view = self.task.view(self.conditions, *RENDERED) if self.render_mode else None
         self.draw = self.task.camera(self.conditions) if self.camera else None
         shape = (self.num_envs, self.task.steps + 1)
         self.signals = {s.name: np.zeros((*shape, *s.shape), np.float32) for s in self.recorded}
@@ -101,13 +120,19 @@ class TaskEnv(VectorEnv):
                     found = np.shape(state[name]) if name in state else "absent"
                     raise InputError(f"the task must sense {name} as {shape}, but it is {found}")
                 values[:, self.time] = now[name] = state[name].astype(np.float32)
+        observation = {name: now.pop(name) for name in self.single_observation_space}  # type: ignore[attr-defined]
+        if not self.judged:
+            return observation, np.zeros(self.num_envs), {}
         so_far = {name: values[:, : self.time + 1] for name, values in self.signals.items()}
         budget = self.budget[:, None]
-        observation = {name: now.pop(name) for name in self.single_observation_space}  # type: ignore[attr-defined]
         info = {name: flags[:, -1] for name, flags in self.task.verdicts(so_far, budget).items()}
         info |= {"peak_force": so_far["peak"].max(axis=(1, 2)), "budget": self.budget.copy()}
         masks = {f"_{name}": np.ones(self.num_envs, bool) for name in now | info}
         return observation, self.task.reward(so_far, budget)[:, -1].astype(float), now | info | masks
+
+    def render(self) -> Any:
+        """An image of each episode, as videos show it."""
+        return tuple(self.view(self.state)) if self.view else None
 
     def close_extras(self, **_: Any) -> None:
         self.simulator.close()

@@ -6,11 +6,13 @@ import numpy as np
 
 from vtwm.datamodules.samples import HORIZON
 from vtwm.envs.runner import run
+from vtwm.errors import InputError
 from vtwm.results import Results, Table
 from vtwm.tasks.lift import spec
 from vtwm.tasks.lift.builtin import Builtin
 from vtwm.tasks.lift.conditions import LiftCondition, conditions
 from vtwm.tasks.lift.scripted import Feedback
+from vtwm.tasks.lift.task import Lift
 from vtwm.world.forecaster import Forecaster
 
 BRANCH_STEPS = (44, 78, 112)
@@ -22,6 +24,8 @@ def action_effects(forecaster: Forecaster, domain: str = "id", episodes: int = 1
     The error is that of each branch's difference from the centre action's. Persistence predicts none.
     """
     spec.require_standard(forecaster.layout, "the action-effect test")
+    if forecaster.layout.rate_hz not in (None, Lift.rate_hz):
+        raise InputError(f"the action-effect test is at {Lift.rate_hz:g} Hz, and the model is not")
     chosen = conditions(domain, episodes, "evaluation", seed)
     with closing(Builtin()) as simulator:
         size = simulator.batch_size
@@ -37,6 +41,7 @@ def action_effects(forecaster: Forecaster, domain: str = "id", episodes: int = 1
     return Results(
         {"action_effect/mae": misses[-1], "action_effect/mae_persistence": effects[-1]},
         {"action_effects": Table(title, ["after step", "model", "persistence", "ratio"], rows)},
+        task=Lift.name,
     )
 
 
@@ -44,7 +49,7 @@ def _branch(forecaster: Forecaster, chosen: list[LiftCondition], simulator: Buil
     """(branch steps, 2) N: the model's error and the true effect, summed over the episodes."""
     offsets = np.zeros((len(spec.OFFSETS), spec.ACTION_SIZE), np.float32)
     offsets[:, spec.COMMAND] = spec.OFFSETS
-    recorded = run(Feedback(), chosen, simulator, camera=forecaster.model.camera)
+    recorded = run(Lift(), Feedback(), chosen, camera=forecaster.model.camera)
     actions = np.stack([np.asarray(episode.action) for episode in recorded], axis=1)
     simulator.reset(chosen)
     sums = []

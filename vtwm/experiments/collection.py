@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 
 from vtwm.control.limits import require_budget
 from vtwm.envs.recording import Part, record, writing_task
+from vtwm.envs.runner import opened
 from vtwm.envs.sensors import TouchErrors
 from vtwm.episodes.store import MANIFEST, Store, StoreWriter, same_recipe
 from vtwm.errors import InputError
@@ -148,7 +148,7 @@ def collect(
         return _finished(out, source)
 
     with (
-        closing(recipe.task.simulator(recipe.simulator, workers)) as simulator,
+        opened(recipe.task, recipe.simulator, workers) as simulator,
         writing_task(recipe.task, out, source) as writer,
     ):
         record(writer, recipe.task, parts, simulator, recipe.camera, errors, progress)
@@ -174,7 +174,7 @@ def collect_in_shards(
         return _finished(out, source)
 
     with (
-        closing(recipe.task.simulator(recipe.simulator)),
+        opened(recipe.task, recipe.simulator),
         writing_task(recipe.task, out, source) as writer,
     ):
         names = [[episode_name(each) for _, each in _shard(plan, index, count)] for index in range(count)]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 
 from vtwm.control.base import Controller
 from vtwm.control.limits import require_budget
-from vtwm.envs.runner import Trace, traces
+from vtwm.envs.runner import Trace, opened, traces
 from vtwm.envs.sensors import TouchErrors
 from vtwm.errors import InputError
 from vtwm.files import read_json, write_json
@@ -133,7 +132,7 @@ def evaluate(
         raise InputError(f"that is {total:,} episodes in all, over the limit of {MAX_TOTAL:,}")
     evaluation, done = Evaluation(trial, trial.conditions(), {name: [] for name in methods}, []), 0
 
-    with closing(trial.task.simulator(trial.simulator, workers)) as simulator:
+    with opened(trial.task, trial.simulator, workers) as simulator:
         for name, runs in methods.items():
             for controller in runs:
                 evaluation.outcomes[name].append(judged := [])

@@ -2,10 +2,10 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vtwm.control.base import Controller, remedy
 from vtwm.control.limits import require_budget
@@ -72,7 +72,7 @@ def _estimated(task: Task, name: str, budget: float | None, folder: str) -> Cont
             f"{folder} does not estimate the three-axis force on the {pads_of(task)}; "
             f"train one on `vtwm gelsight synthetic --task {task.name}`"
         )
-    if trained_on([name]).get("touch") == "gel":  # it reads the images itself
+    if (origin := trained_on([name])) and origin.settings.get("touch") == "gel":  # it reads the images
         return controller(task, name, budget)
     from vtwm.gelsight.estimated import Estimated
 
@@ -149,19 +149,30 @@ def require_fit(task: Task, policy: "Policy", name: str) -> None:
         raise InputError(f"{problem}: it runs at {theirs.rate_hz:g} Hz, not {ours.rate_hz:g}; give --rate")
 
 
-def trained_on(arguments: Sequence[str]) -> dict[str, Any]:
-    """The task and its settings, as `load_task` takes them, of the first policy run among `arguments`."""
+class Origin(NamedTuple):
+    """What a run or a store says of its task. It is never imported: only a built-in one is taken from it."""
+
+    path: Path
+    task: str | None
+    settings: Mapping[str, Any]
+    """Those of the task, among others."""
+    reads: Sequence[str] = ()
+    """Signals, which tell what touch it had."""
+
+
+def trained_on(arguments: Sequence[str]) -> Origin | None:
+    """Of the first policy's run among controllers' names."""
     members = [each.removeprefix("noisy:") for _, members in _groups(arguments) for each in members]
     runs = [Run(each) for each in members if each and Run(each).marker.is_file()]
     if not (run := next((each for each in runs if each.kind == "policy"), None)):
-        return {}
+        return None
     from vtwm.policy.methods import saved_policy
 
     settings, policy = Run.open(run.root).settings(), saved_policy(run)
-    found = {"name": settings.get("task"), "rate_hz": settings.get("rate")}
-    if not isinstance(policy, str):
-        found = {"name": policy.interface.layout.task, "rate_hz": policy.interface.layout.rate_hz}
-    return found | {name: settings.get(name) for name in ("touch", "stiffness")} | {"run": run.root}
+    if isinstance(policy, str):
+        return Origin(run.root, settings.get("task"), settings | {"rate_hz": settings.get("rate")})
+    layout = policy.interface.layout
+    return Origin(run.root, layout.task, settings | {"rate_hz": layout.rate_hz}, policy.reads)
 
 
 def weights(*controllers: Controller) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from vtwm.calibration import Calibration
 from vtwm.episodes.presses import AXES
 from vtwm.gelsight import envelope, figures
-from vtwm.results import Cell, Results, Table, show
+from vtwm.results import Cell, Results, Table, numeric, show
 from vtwm.stats.bootstrap import Interval
 
 Records = dict[str, np.ndarray]
@@ -31,9 +31,8 @@ def summarise(
 def _keep(results: Results, name: str, interval: Interval) -> str:
     """Add `interval` to the metrics, and give its text for a table."""
     results.metrics |= {name: interval.value, f"{name}_low": interval.low, f"{name}_high": interval.high}
-    return show(interval.value) + (
-        "" if math.isnan(interval.low) else f" [{interval.low:.3f}, {interval.high:.3f}]"
-    )
+    ends = "" if math.isnan(interval.low) else f" [{interval.low:.3f}, {interval.high:.3f}]"
+    return numeric(show(interval.value) + ends, interval.value, low=interval.low, high=interval.high)
 
 
 def _errors(results: Results, tests: dict[str, Records], source: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from vtwm.results import Cell, Results, Table
+from vtwm.results import Cell, Results, Table, numeric
 
 HEADLINES = re.compile(
     r"test\w*/(force_ratio|peak_ratio)|test(_id)?/peak_margin|executed/(episodes|success|grip_force|lifted|violated)"
@@ -24,6 +24,9 @@ def compare(title: str, groups: Groups, metric: str | None = None, maximise: boo
     names = [name for name in present if name == metric] + [
         n for n in present if n != metric and HEADLINES.fullmatch(n)
     ]
+    # A narrow margin means nothing if it does not hold.
+    pairs = [(name, re.sub("_margin(_contact)?$", "_coverage_trajectory", name)) for name in names]
+    names = list(dict.fromkeys(name for pair in pairs for name in pair if name in present))
     values = {
         (s, name): [run[name] for run in runs if name in run] for s, runs in groups.items() for name in names
     }
@@ -57,4 +60,5 @@ def _spread(values: list[float]) -> Cell:
         return values[0]
     if len(values) < 2 or not np.isfinite(values).all():
         return float(np.mean(values)) if values else None
-    return f"{np.mean(values):.3f} ± {np.std(values, ddof=1):.3f}"
+    mean, spread = float(np.mean(values)), float(np.std(values, ddof=1))
+    return numeric(f"{mean:.3f} ± {spread:.3f}", mean, std=spread)

@@ -26,6 +26,7 @@ def summarise(evaluation: Evaluation, baseline: str | None = None) -> Results:
     measures = trial.task.measures
     setting = f"{trial.simulator} simulator, {trial.episodes} episodes a domain, {trial.setting()}"
     results = Results(_metrics(means, "") | _metrics(changes, "_difference", measures.ratio))
+    results.task = trial.task.name
     # Pooling one domain would only show it twice.
     groups = [*trial.domains, POOLED] if len(trial.domains) > 1 else list(trial.domains)
     means, changes = (

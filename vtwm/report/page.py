@@ -29,6 +29,8 @@ class Section:
     name: str
     tables: list[Table]
     notes: list[str] = field(default_factory=list)
+    subject: str | None = None
+    """Its task, or `gelsight`. A published table stands only beside its own."""
     figures: list[Path] = field(default_factory=list)
     videos: list[Path] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)
@@ -51,6 +53,8 @@ def write_page(folders: Sequence[Path], out: Path, title: str) -> int:
         raise InputError(f"the figures and videos take {size >> 20} MB, over the limit of {MAX_BYTES >> 20}")
     runs = {folder: section for folder, section in sections.items() if Run(folder).finished}
     published = read_yaml(HERE / "published.yaml")
+    subjects = {section.subject for section in sections.values()}
+    published["tables"] = [table for table in published["tables"] if table["beside"] in subjects]
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(HERE), autoescape=True, trim_blocks=True)
     environment.filters |= {
         "cell": show,
@@ -85,10 +89,14 @@ def _results(folder: Path) -> Iterator[Path]:
             print(f"Left out: {error}")
 
 
-def _contents(folder: Path) -> tuple[list[Table], list[str]]:
+def _contents(folder: Path) -> tuple[list[Table], list[str], str | None]:
     contents = read_json(folder / CONTENTS)
     try:
-        return [Table(**table) for table in contents["tables"]], list(contents["notes"])
+        return (
+            [Table(**table) for table in contents["tables"]],
+            list(contents["notes"]),
+            str(contents.get("task")),
+        )
     except (KeyError, TypeError):
         raise InputError(f"{folder / CONTENTS} was not written by vtwm") from None
 
@@ -102,6 +110,8 @@ def _section(folder: Path, name: str) -> Section:
     )
     if Run(folder).finished:
         section.settings = essential(Run(folder).settings())
+        if Run(folder).kind == "gelsight":
+            section.subject = "gelsight"
     return section
 
 

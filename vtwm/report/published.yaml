@@ -3,7 +3,8 @@ source: >-
   Constraints", arXiv:2609.09597, versions 1 and 2. They used robosuite with squeezing lowering, and the Sparsh
   GelSight data. Results from another simulator, protocol or data set cannot be compared with them.
 tables:
-- title: "Published: forecast MAE on ID episodes, N. Their peak persistence holds the model's own decoded peak."
+- beside: lift
+  title: "Published: forecast MAE on ID episodes, N. Their peak persistence holds the model's own decoded peak."
   columns: ["", vision, vision and touch, persistence]
   rows:
   - [version 1 endpoint, 1.058, 0.228, 0.095]
@@ -11,7 +12,8 @@ tables:
   - [version 2 endpoint, 0.939, 0.189, 0.106]
   - [version 2 peak, 2.567, 0.448, 0.444]
   - [version 2 action effect, 1.408, 0.338, 0.413]
-- title: "Published: version 1 control on ID episodes, %"
+- beside: lift
+  title: "Published: version 1 control on ID episodes, %"
   columns: [controller, strict lift, joint success]
   rows:
   - [script, "100", "20"]
@@ -20,7 +22,8 @@ tables:
   - [native reward, "20", "10"]
   - [height reward, "93.3", "33.3"]
   - [height reward with margin, "20", "13.3"]
-- title: "Published: version 2 joint success, %"
+- beside: lift
+  title: "Published: version 2 joint success, %"
   columns: [controller, id, geometry, physics, combined, pooled]
   rows:
   - [script, "16.7", "23.3", "6.7", "3.3", "12.5"]
@@ -28,7 +31,8 @@ tables:
   - [IQL, "35.6", "33.3", "17.8", "13.3", "25.0"]
   - [force feedback, "73.3", "56.7", "60.0", "56.7", "61.7"]
   - [model-assisted feedback, "93.3", "73.3", "55.6", "53.3", "68.9"]
-- title: "Published: GelSight force MAE, N"
+- beside: gelsight
+  title: "Published: GelSight force MAE, N"
   columns: [test set, CNN, training mean]
   rows:
   - [sphere, 0.042, 0.119]

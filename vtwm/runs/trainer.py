@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import sys
+import time
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 
 import torch
 from lightning import Callback, Trainer
-from lightning.pytorch.callbacks import TQDMProgressBar
+from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
 from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities import rank_zero_only
@@ -57,6 +58,24 @@ class SafeCheckpointIO(TorchCheckpointIO):
         return read_checkpoint(path)
 
 
+class ProgressLines(ProgressBar):
+    """In place of a bar, where the output is a file: a plain line after an epoch, at most every `PAUSE` s."""
+
+    PAUSE, enabled, last = 10, True, 0.0
+
+    def disable(self) -> None:
+        self.enabled = False
+
+    def enable(self) -> None:
+        self.enabled = True
+
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        if self.enabled and time.monotonic() - self.last >= self.PAUSE:
+            self.last = time.monotonic()
+            metrics = "".join(f", {name} {value:.4g}" for name, value in trainer.progress_bar_metrics.items())
+            print(f"Epoch {trainer.current_epoch + 1}, step {trainer.global_step}{metrics}", flush=True)
+
+
 def is_first_process() -> bool:
     return rank_zero_only.rank == 0  # type: ignore[attr-defined]
 
@@ -72,8 +91,9 @@ def build_trainer(
     if re.search("spawn|fork|notebook", str(given["strategy"])):
         raise InputError("trainer.strategy must be ddp, whose first process keeps the results")
     callbacks = [*_listed(given["callbacks"]), *callbacks]
-    if given["enable_progress_bar"] is not False and not given["callbacks"]:
-        callbacks.append(TQDMProgressBar(refresh_rate=10 if sys.stdout.isatty() else 100))
+    shown = given["enable_progress_bar"] is not False
+    if shown and not any(isinstance(callback, ProgressBar) for callback in callbacks):
+        callbacks.append(TQDMProgressBar(refresh_rate=10) if sys.stdout.isatty() else ProgressLines())
     options: dict[str, Any] = given | {
         "callbacks": callbacks,
         "logger": (list(loggers) or False) if given["logger"] in (None, True) else given["logger"],

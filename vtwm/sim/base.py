@@ -6,6 +6,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from vtwm.control.base import Arrays
+from vtwm.errors import InputError
+
+MAX_WORKERS = 256
+
+
+def require_workers(workers: int | None) -> None:
+    if workers is not None and not 1 <= workers <= MAX_WORKERS:
+        raise InputError(f"the number of workers must be from 1 to {MAX_WORKERS}, not {workers}")
 
 
 class Simulator(Protocol):

@@ -10,7 +10,7 @@ import numpy as np
 
 from vtwm.control.base import Arrays
 from vtwm.control.interface import Interface
-from vtwm.control.limits import Limit
+from vtwm.control.limits import OTHER_LIMIT, Limit
 from vtwm.episodes.schema import Layout
 from vtwm.episodes.signals import Signal
 from vtwm.episodes.symmetries import Symmetries
@@ -18,6 +18,7 @@ from vtwm.errors import InputError
 from vtwm.parallel import usable_cores
 from vtwm.sim.base import Simulator
 from vtwm.sim.camera import Cameras
+from vtwm.sim.overview import overview
 from vtwm.sim.physics import Physics
 from vtwm.tasks.conditions import Drawn, episode_seeds
 from vtwm.tasks.measures import Measures
@@ -137,6 +138,11 @@ class Task:
         """By name, what makes a `Controller` or a `Policy` for a budget in N."""
         return {}
 
+    def brief(self, controller: Any, conditions: Sequence[Any]) -> None:
+        """Before a batch. A controller that draws random numbers gets the episodes' seeds to draw them by."""
+        if hasattr(controller, "take_seeds"):
+            controller.take_seeds([condition.seed for condition in conditions])
+
     def collectors(self, domain: str) -> tuple[str, ...]:
         """The controllers that take turns in `vtwm collect`. Noise shows a world model what actions do."""
         usual = [name for name in ("script", "tuned-feedback") if name in self.controllers()]
@@ -175,7 +181,10 @@ class Task:
 
     def outcome(self, signals: Mapping[str, np.ndarray], budget: float) -> dict[str, Any]:
         """One episode's row of `episodes.csv`, from its signals (T, ...). `time` is s until it completed."""
-        verdicts = self.verdicts({name: x[None] for name, x in signals.items()}, np.full((1, 1), budget))
+        batch = {name: x[None] for name, x in signals.items()}
+        verdicts = self.verdicts(batch, np.full((1, 1), budget))
+        if others := [limit for limit in self.limits(budget) if limit != Limit("peak", high=budget)]:
+            verdicts[OTHER_LIMIT] = np.any([limit.broken(batch) for limit in others], axis=(0, 2))[:, None]
         done = verdicts["completed"][0]
         return {name: bool(flags[0, -1]) for name, flags in verdicts.items()} | {
             "peak_force": float(signals["peak"].max()),
@@ -195,8 +204,11 @@ class Task:
         return ", ".join(f"{name} {f'{x:.3g}' if isinstance(x, float) else x}" for name, x in facts)
 
     def view(self, conditions: Sequence[Any], width: int, height: int) -> Callable[[Arrays], np.ndarray]:
-        """For videos: a function from a simulator's report on B episodes to (B, height, width, 3) uint8."""
-        return lambda state: np.full((len(conditions), height, width, 3), 235, np.uint8)
+        """For videos: a function from a simulator's report on B episodes to (B, height, width, 3) uint8.
+
+        It is the scene's `<camera>` named `video`, or else its first.
+        """
+        return overview([self.scene(condition) for condition in conditions], width, height)
 
     # What follows from the above.
 

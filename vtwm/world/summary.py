@@ -35,7 +35,7 @@ def summarise(
     source: str,
 ) -> Results:
     """`episodes` counts those of each split."""
-    results, horizon = Results(dict(metrics)), model.horizon
+    results, horizon = Results(dict(metrics), task=model.layout.task), model.horizon
     signals = [model.network.layout.signals[name] for name in model.bounded]
     scored = [(split, s) for split in episodes for s in signals if f"{split}/{s.name}_mae" in metrics]
 

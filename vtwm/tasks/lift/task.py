@@ -105,6 +105,12 @@ class Lift(Task):
             "explore": lambda budget: Explore(self.loop),
         }
 
+    def brief(self, controller: Any, conditions: Sequence[LiftCondition]) -> None:
+        """The study's scripts know where their approach ends."""
+        super().brief(controller, conditions)
+        if hasattr(controller, "follow"):
+            controller.follow([condition.script() for condition in conditions])
+
     def collectors(self, domain: str) -> tuple[str, ...]:
         return ("explore",) if domain == "broad" else ("script", "feedback")
 
