@@ -7,7 +7,6 @@ python benchmarks/agreement.py --explore 16                          # light gri
 
 import argparse
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +20,8 @@ from vtwm.results import Table
 from vtwm.tasks.lift import spec
 from vtwm.tasks.lift.conditions import PAPER_DOMAINS, LiftCondition, conditions
 from vtwm.tasks.lift.metrics import outcome
-from vtwm.tasks.lift.signals import slip_and_drop
-from vtwm.tasks.lift.simulators import SIMULATORS, open_simulator
+from vtwm.tasks.lift.simulators import SIMULATORS, Slips
+from vtwm.tasks.lift.task import Lift
 
 Pair = tuple[Episode, Episode]
 """robosuite's episode, then the other."""
@@ -34,28 +33,25 @@ def replayed(path: Path, simulator_name: str, every: int) -> list[Pair]:
         store = import_source(source, source.usual_map(), Path(folder) / "store")
         recorded = [with_drops(store.read(name)) for name in list(store.entries)[::every]]
     pairs: list[Pair] = []
-    with open_simulator(simulator_name) as simulator:
-        for name in ("script", "feedback"):
-            own = [episode for episode in recorded if episode.tags["controller"] == name]
-            replays = run(
-                named.controller(name), [LiftCondition.from_tags(e.tags) for e in own], simulator, "squeeze"
-            )
-            pairs += zip(own, replays, strict=True)
+    task = Lift(lowering="squeeze")
+    for name in ("script", "feedback"):
+        own = [episode for episode in recorded if episode.tags["controller"] == name]
+        chosen = [LiftCondition.from_tags(episode.tags) for episode in own]
+        pairs += zip(own, run(task, named.controller(task, name), chosen, simulator_name), strict=True)
     return pairs
 
 
 def with_drops(episode: Episode) -> Episode:
-    hand_z = episode.proprio[:, spec.HAND_Z]
-    slip, dropped = slip_and_drop(episode.height[:, 0], hand_z, episode.contact.any(axis=1))
-    return replace(episode, slip=slip[:, None], dropped=dropped[:, None])
+    slips = Slips(1)
+    rows = episode.height, episode.proprio[:, [spec.HAND_Z]], episode.contact.any(axis=1, keepdims=True)
+    episode.slip, episode.dropped = map(np.array, zip(*map(slips.after, *rows), strict=True))
+    return episode
 
 
 def explored(count: int) -> list[Pair]:
     chosen = [each for domain in PAPER_DOMAINS for each in conditions(domain, count, "evaluation")]
-    explore = named.controller("explore")
-    with open_simulator("robosuite") as robosuite:
-        theirs = run(explore, chosen, robosuite, controller="explore")
-    return list(zip(theirs, run(explore, chosen), strict=True))
+    explore = named.controller(Lift(), "explore")
+    return list(zip(run(Lift(), explore, chosen, "robosuite"), run(Lift(), explore, chosen), strict=True))
 
 
 def row(label: str, pairs: list[Pair]) -> list:

@@ -36,6 +36,12 @@ call = lambda: forecaster(force, np.zeros((5, 7)), proprio=proprio, past_actions
 runtime, observation = vtwm.load(RUN), {"force": np.ones(6), "proprio": np.ones(9)}
 call = lambda: runtime.step(observation)
 """,
+    "step of 64 environments": """
+import vtwm.envs
+envs = vtwm.envs.make_vec("lift", 64)
+envs.reset(seed=0)
+call = lambda: envs.step(np.full((64, 2), 0.1))
+""",
     "force estimator": """
 estimator = vtwm.load(RUN)
 rest, frame = np.random.default_rng(0).integers(256, size=(2, 320, 240, 3), dtype="u1")
@@ -156,11 +162,15 @@ def commands(k: int, first: int) -> dict[str, str]:
     world, policy, gel = (f"{kind}-{first}" for kind in ("wm", "policy", "gel"))
     epoch, short = "--trainer.max_epochs=1", f"--trainer.limit_train_batches=20 --data.root blind-{first}"
     share = f"--episodes {100 * k} --data.updates 100"
+    gel_touch, insertion = "--touch gel --controller script", "tuned-feedback --task insert"
     presses = f"--spheres {300 * k} --others {40 * k} --seed {k}"
     return {
         "--help": "--help",
         "collect, 456 episodes": f"collect --out lift-{k} --episodes {456 * k}",
         "collect --no-camera": f"collect --out blind-{k} --episodes {456 * k} --no-camera",
+        "collect --task insert, 456 episodes": f"collect --task insert --out insert-{k} --episodes {456 * k}",
+        "collect --task wipe, 456 episodes": f"collect --task wipe --out wipe-{k} --episodes {456 * k}",
+        "collect --touch gel, 46 episodes": f"collect {gel_touch} --out touch-{k} --episodes {46 * k}",
         "import robomimic, 456 episodes": f"import robomimic-{k} --out a-{k}",
         "import CSV at 1 kHz, 456 episodes": f"import logs-{k} --out b-{k} --map logs.yaml",
         "import CSV and VGA video, 20 episodes": f"import filmed-{k} --out f-{k} --map filmed.yaml",
@@ -174,6 +184,7 @@ def commands(k: int, first: int) -> dict[str, str]:
         "sweep, a short trial": f"sweep sweeps/learning --out sweep-{k} --count {k} {epoch} {short}",
         "policy fit, 0.1 round": f"policy fit --world_model {world} --run_dir policy-{k} {epoch} {share}",
         "evaluate, 400 episodes": f"evaluate {policy} --episodes {100 * k} --out evaluation-{k}",
+        "evaluate --task insert, 400 episodes": f"evaluate {insertion} --episodes {100 * k} --out i-{k}",
         "certify, 200 episodes": f"certify {policy} --episodes {200 * k}",
         "certify --log, 2,000 rows": f"certify --log {k}.csv",
         "export": f"export {policy} --out {k}.onnx",
@@ -219,7 +230,7 @@ def main() -> None:
                 if name.startswith("report"):
                     copies([f"{kind}-{scales[0]}" for kind in ("wm", "policy", "gel", "evaluation")], k)
                 add(name, k, ["-m", "vtwm", *command.split()])
-            for (name, code), kind in zip(PYTHON.items(), ("wm", "policy", "gel"), strict=True):
+            for (name, code), kind in zip(PYTHON.items(), ("wm", "policy", "lift", "gel"), strict=True):
                 words = ["-c", TIMED.format(code), f"{kind}-{scales[0]}", str(1000 * k)]
                 latencies.append(f"{name}, {1000 * k} calls: {add(f'{name}, 1,000 calls', k, words)}")
     columns = ["at the usual size", *(f"{k}×, {unit}" for k in scales for unit in ("s", "MB"))]

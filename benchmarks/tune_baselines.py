@@ -11,11 +11,11 @@ from itertools import product
 
 import numpy as np
 
-from vtwm.envs.runner import traces
+from vtwm.envs.runner import run
 from vtwm.experiments import named
-from vtwm.tasks.lift.builtin import Builtin
 from vtwm.tasks.lift.conditions import PAPER_DOMAINS, LiftCondition, conditions
 from vtwm.tasks.lift.metrics import outcome
+from vtwm.tasks.lift.task import Lift
 from vtwm.tasks.lift.tuned import TunedFeedback
 
 TOLERANCE = 0.005
@@ -42,7 +42,7 @@ GRIDS = {
 
 def grips(controller: TunedFeedback, chosen: list[LiftCondition]) -> np.ndarray:
     """N in each episode; NaN where it fails."""
-    outcomes = [outcome(trace.episode()) for trace in traces(controller, chosen, Builtin())]
+    outcomes = [outcome(episode) for episode in run(Lift(), controller, chosen)]
     return np.array([each.grip_force if each.success else np.nan for each in outcomes])
 
 
@@ -67,7 +67,7 @@ def challenge(
 
 
 def tune(name: str, chosen: list[LiftCondition]) -> TunedFeedback:
-    best = named.controller(name)
+    best = named.controller(Lift(), name)
     holder = grips(best, chosen)
     fewest = failures(holder)
     print(f"{name} begins at {summary(holder)}", flush=True)

@@ -20,6 +20,7 @@ from vtwm.experiments.collection import Recipe, collect
 from vtwm.results import Cell, Table
 from vtwm.runs import Run
 from vtwm.stats import conformal
+from vtwm.tasks.lift.task import Lift
 from vtwm.world.calibrating import calibrate
 from vtwm.world.forecaster import Forecaster
 
@@ -104,7 +105,7 @@ def main() -> None:
     parser.add_argument("--episodes", type=int, default=600, help="like the run's own")
     args = parser.parse_args()
     forecaster, source = args.run.load(), Store(args.run.settings()["data"]["root"]).source
-    own = Recipe(args.episodes, seed=1000, domain="id", camera=False, lowering=source["lowering"])
+    own = Recipe(args.episodes, seed=1000, domain="id", camera=False, task=Lift(lowering=source["lowering"]))
     own = replace(own, controllers=tuple(source["controllers"]))
     recipes = {
         "like the calibration's": own,

@@ -149,7 +149,8 @@ def test_a_sweep_skips_finished_trials_outlives_failed_ones_and_compares_over_se
         ]
         assert errors[0] != errors[1]
         assert (row["setting"], row["seeds"]) == (f"inputs={name}", "2")
-        assert row["valid/force_mae"] == f"{np.mean(errors):.3f} ± {abs(errors[0] - errors[1]) / 2**0.5:.3f}"
+        assert float(row["valid/force_mae"]) == pytest.approx(np.mean(errors))
+        assert float(row["valid/force_mae std"]) == pytest.approx(abs(errors[0] - errors[1]) / 2**0.5)
 
     assert "other settings" in refusal(capsys, *command, "--model.lr=0.1")
     assert "not --run_dir" in refusal(capsys, *command, "--run_dir=x")

@@ -8,8 +8,8 @@ from vtwm.errors import InputError
 from vtwm.experiments.named import Origin
 from vtwm.tasks.base import Task
 from vtwm.tasks.registry import BUILT_IN, load_task
+from vtwm.touch.pads import TOUCHES
 
-TOUCHES = ("force", "taxels", "gel")
 INHERITED = ("touch", "rate_hz", "stiffness")
 """The settings that a run hands on."""
 
@@ -63,10 +63,8 @@ def chosen_task(args: argparse.Namespace, origin: Origin | None = None) -> Task:
         return task
     settings = {name: origin.settings.get(name) for name in INHERITED if hasattr(task, name)} | given
     task = load_task(args.task or theirs, **settings)
-    for touch in TOUCHES[1:] if settings["touch"] is None else ():
-        if not set(origin.reads) <= task.layout.signals.keys():
-            task = replace(task, touch=touch)
-    return task
+    candidates = (replace(task, touch=touch) for touch in TOUCHES if settings["touch"] is None)
+    return next((each for each in candidates if set(origin.reads) <= set(each.layout.observed)), task)
 
 
 def add_network_option(parser: argparse.ArgumentParser) -> None:
