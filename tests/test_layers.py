@@ -27,7 +27,12 @@ DOCUMENTED = "vtwm/control/tuned.py"
 """The manual imports the lift's baselines from there."""
 OF_THE_STUDY = (
     *("vtwm/policy/paper/", "datamodules/control.py", "vtwm/policy/methods.py", DOCUMENTED),
-    *("vtwm/experiments/action_effects.py", "vtwm/cli/effects.py", "vtwm/cli/study.py"),
+    *(
+        "callbacks/execution.py",
+        "vtwm/experiments/action_effects.py",
+        "vtwm/cli/effects.py",
+        "vtwm/cli/study.py",
+    ),
 )
 
 

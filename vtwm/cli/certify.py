@@ -4,7 +4,12 @@ import argparse
 import secrets
 from pathlib import Path
 
-from vtwm.cli.episode_options import add_domains_option, add_episode_options, chosen_task
+from vtwm.cli.episode_options import (
+    add_domains_option,
+    add_episode_options,
+    add_estimator_option,
+    chosen_task,
+)
 from vtwm.cli.progress import progress_bar
 from vtwm.control.certificate import Limits, Record, certify, failure_word
 from vtwm.control.episode_log import read_log
@@ -58,12 +63,12 @@ def _execute(args: argparse.Namespace, task: Task, folder: Path) -> tuple[dict[s
         raise InputError(f"--episodes must divide evenly among the {len(domains)} domains")
     count = total // len(domains)
     require_count(count)
-    candidates = {name: named.controller(task, name, budget) for name in args.controllers}
+    candidates = {name: named.controller(task, name, budget, args.estimator) for name in args.controllers}
     job = [args.controllers, named.weights(*candidates.values())]
     options = [domains, count, args.simulator, task.name, task.settings(), args.sensors, budget]
     seed = _fresh_seed(progress_path(folder, [job, options])) if args.seed is None else args.seed
     errors = TouchErrors.named(args.sensors)
-    trial = Trial(domains, count, seed, "certification", args.simulator, budget, errors, task)
+    trial = Trial(domains, count, seed, "certification", args.simulator, budget, errors, task, args.estimator)
     saved = progress_path(folder, [job, options, seed])
     with progress_bar("certifying") as progress:
         evaluation = evaluate(candidates, trial, workers=args.workers, progress=progress, saved=saved)
@@ -121,4 +126,5 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--out", type=Path, metavar="DIR", help="also save the certificate and the episodes here")
     add_episode_options(parser, seed=None)
+    add_estimator_option(parser)
     return parser

@@ -13,7 +13,7 @@ from importlib.metadata import version
 from vtwm.errors import InputError
 
 COMMANDS = {
-    "collect": "record episodes on a simulator",
+    "collect": "record a task's episodes on a simulator",
     "import": "turn recordings into an episode store",
     "inspect": "print a store's splits, rates and ranges, flag faults, and plot an episode",
     "wm": "fit, validate or test a world model",
@@ -23,7 +23,7 @@ COMMANDS = {
     "policy": "fit, validate or test a controller",
     "evaluate": "run controllers on the same environments and compare them",
     "recalibrate": "check and renew a world model's calibration under other controllers",
-    "certify": "bound a controller's rates of violations and drops",
+    "certify": "bound a controller's rates of violations and failures",
     "export": "write a policy as ONNX",
     "gelsight": "estimate force from GelSight images",
     "study": "run every experiment of the study, with its presets beside the defaults",
@@ -34,7 +34,7 @@ COMMANDS = {
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="vtwm",
-        description="Visuotactile world models, force bounds and controllers for lifting.",
+        description="Visuotactile world models, force bounds and controllers for robots that touch.",
         epilog="commands:\n" + "\n".join(f"  {name:<13}{text}" for name, text in COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -52,7 +52,8 @@ class TaskEnv(VectorEnv):
         judged: bool = True,
     ) -> None:
         """Unless it is `judged`, rewards are zero and `info` is empty, for those who judge whole episodes."""
-        if not 1 <= num_envs <= (most := MAX_ENVS if simulator.name == "builtin" else MAX_WORKERS):
+        most = MAX_ENVS if simulator.name == "builtin" else MAX_WORKERS
+        if not 1 <= num_envs <= most:
             raise InputError(f"num_envs must be from 1 to {most}, not {num_envs}")
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise InputError(f"render_mode must be rgb_array or None, not {render_mode!r}")

@@ -95,8 +95,8 @@ def _made(task: Task, name: str, budget: float) -> Any:
         return _saved(task, name, budget)
     if prefix in PREFIXES and rest:
         return PREFIXES[prefix](task, rest, budget)
-    if prefix and rest:
-        return _users(task, name, budget)
+    if prefix and rest and not Path(rest).is_dir():
+        return users(name, task=task, budget=budget)
     raise InputError(
         f"controller {name!r} is neither a run folder nor one of {', '.join([*own, 'module:Class'])}"
     )
@@ -111,19 +111,22 @@ def _saved(task: Task, folder: str, budget: float) -> Any:
     if not isinstance(saved, str):
         return saved
     if saved not in task.controllers():  # only these: a run never chooses a class to import
-        raise InputError(f"{folder} hands over the controller {saved}, which the task {task.name} lacks")
+        raise InputError(
+            f"{folder} gained nothing over {saved}, which is not among {task.name}'s own; name that instead"
+        )
     return task.controllers()[saved](budget)
 
 
-def _users(task: Task, path: str, budget: float) -> Any:
-    """The class is given `task` and `budget` if it has arguments of those names."""
+def users(path: str, **offered: Any) -> Any:
+    """An instance of a user's class. It gets those of `offered` that it has arguments for."""
     cls = named_class(path, "the controller")
     signature = inspect.signature(cls)
-    given = {name: x for name, x in {"task": task, "budget": budget}.items() if name in signature.parameters}
+    given = {name: x for name, x in offered.items() if name in signature.parameters}
     try:
         signature.bind(**given)
     except TypeError as error:
-        raise InputError(f"the controller {path} may require only task and budget: {error}") from None
+        allowed = f"only {' and '.join(offered)}" if offered else "no arguments"
+        raise InputError(f"the controller {path} may require {allowed}: {error}") from None
     return cls(**given)
 
 
