@@ -59,6 +59,9 @@ class Transitions:
     """(B,) The first `demonstrated` are from demonstrations."""
     demonstrated: int = 0
 
+    def take(self, name: str, at: Tensor) -> Tensor:
+        return self.rows[name].index_select(0, at.flatten()).unflatten(0, at.shape)
+
     def ahead(self, steps: int) -> tuple[Tensor, Tensor]:
         """(B, 1 + steps) each: the present and future rows, and whether each lies within its episode."""
         wanted = self.start[:, None] + torch.arange(steps + 1, device=self.start.device)
@@ -70,7 +73,7 @@ class Transitions:
         past = (start[:, None] - lags).maximum(rows["/first"][start, None])
         future, recorded = self.ahead(steps)
         history, outcome = (
-            Signals({n: rows[n][at] for n in names}) for names, at in ((read, past), (scored, future))
+            Signals({n: self.take(n, at) for n in names}) for names, at in ((read, past), (scored, future))
         )
         return Window(history, rows["action"][future[:, 1:]], outcome, recorded, start, start, recorded[:, 0])
 

@@ -1,7 +1,6 @@
 """The learned policy: an actor on the world model's state. It may correct a demonstrator's command."""
 
 import torch
-from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -27,13 +26,12 @@ class Head(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         for depth, layer in enumerate(self.layers):
             x = F.silu(layer(x) if depth else normed(layer(x)))
-        with torch.autocast(x.device.type, enabled=False):
-            return self.last(x.float())
+        return self.last(x).float()
 
 
 def joined(states: Tensor) -> Tensor:
-    """The members' states (M, ..., latent) as one vector (..., M latent) of a fixed length."""
-    return rearrange(normed(states), "m ... d -> ... (m d)")
+    """The members' states (M, B, latent) as one vector (B, M latent) of a fixed length."""
+    return normed(states).transpose(0, 1).flatten(1)
 
 
 class Agent(Policy):

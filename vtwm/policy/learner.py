@@ -25,9 +25,11 @@ from vtwm.world.module import WorldModel
 from vtwm.world.objectives import ForecastLoss
 
 K = lambda n, d: float(os.environ.get(n, d))
-STEPS = 3
-"""In a return, and in an imagined rollout."""
-FORECASTS = 4
+STEPS = (3, 1, 2, 4, 3)
+"""How far ahead updates look in turn: each takes the return to that step, and the state there, as targets."""
+HORIZON = int(K("H", 2))
+"""Steps in an imagined rollout."""
+FORECASTS = 8
 """Updates from one that trains the forecasts of signals to the next."""
 
 
@@ -62,7 +64,7 @@ class Learner(RunModule):
         lr: float = 1e-3,
         discount: float | None = None,
         members: int = 1,
-        width: int = 160,
+        width: int = 128,
         latent: int = 64,
     ) -> None:
         """Alternates updates of the world model, the critics and the actor.
@@ -92,12 +94,13 @@ class Learner(RunModule):
         """A running average: the critics' target, the model that the actor imagines in, and what explores."""
         self.policy = copy.deepcopy(self.slow.agent)
         """The one that is handed over."""
-        self.objective = ForecastLoss(self.policy.observer.world.layout, STEPS)
+        self.objective = ForecastLoss(self.policy.observer.world.layout, 5)
         self.register_buffer("unit", torch.ones(()))
         """The usual size of a reward."""
         self.register_buffer("gained", torch.tensor(False))
         """Whether `policy` has beaten the demonstrator."""
         self.register_buffer("lags", torch.tensor(LAGS), persistent=False)
+        self.losses: dict[str, Tensor] = {}
         self.cloning, self.costs = 0.0, 1.0
         """The weights of imitation and of negative rewards in this round."""
 
@@ -166,47 +169,41 @@ class Learner(RunModule):
         return (*self.policy.reads, "action")
 
     def training_step(self, batch: Transitions, batch_idx: int) -> Tensor:
-        rows, agent = batch.rows, self.online.agent
-        at, recorded = batch.ahead(STEPS)
-        features, actions = rows["/features"][at.T].float(), rows["action"][at[:, 1:]]
-        reward, ended, base = (rows[name][at] for name in ("/reward", "/ended", "/base"))
-        reward = torch.where(reward < 0, self.costs * reward, reward) / self.unit
-        output = self._output(actions[:, 0], base[:, 0])
+        agent, steps = self.online.agent, STEPS[batch_idx % len(STEPS)]
+        at, recorded = batch.ahead(steps)
+        features, actions = batch.take("/features", batch.start).float(), batch.take("action", at)
+        reward, ended, base = (batch.take(name, at) for name in ("/reward", "/ended", "/base"))
+        reward = torch.where(reward < 0, self.costs * reward, reward)[:, 1:] * recorded[:, 1:] / self.unit
+        output = self._output(actions[:, 1], base[:, 0])
         with torch.no_grad():
-            later = joined(self.slow.agent.observer(features[1:].flatten(0, 1))).unflatten(0, (STEPS, -1))
-            final = self.slow.values(later[-1], self.slow.agent.output(later[-1]))
+            later = joined(self.slow.agent.observer(batch.take("/features", at[:, -1]).float()))
+            final = self.slow.values(later, self.slow.agent.output(later))
             final = final.amin(0).lerp(final.mean(0), K("MEAN", 0))
-            target = self._return(
-                reward[:, 1:] * recorded[:, 1:], final * (1 - ended[:, -1]), recorded[:, 1:].sum(1)
-            )
+            target = self._return(reward, final * (1 - ended[:, -1]), recorded[:, 1:].sum(1))
 
-        state = agent.observer(features[0])
-        latent = joined(state)
+        latent = joined(state := agent.observer(features))
         terms = {"value": K("WV", 1) * (self.online.values(latent, output) - target).square().mean()}
         if self.hparams["imagination"]:
-            imagined = joined(agent.observer.world.advance(state, actions))
-            expected = self.online.outcome(imagined.flatten(0, 1))[0].unflatten(0, imagined.shape[:2])
+            imagined = joined(agent.observer.world.advance(state, actions[:, 1:])[:, :, -1])
+            expected = self.online.outcome(imagined)[0]
             errors = {
-                "latent": K("WL", 2) * (imagined - later.transpose(0, 1)).square().mean(2),
-                "reward": K("WR", 1) * (expected[..., 0] - reward[:, 1:]).square(),
-                "ending": F.binary_cross_entropy_with_logits(
-                    expected[..., 1] - 5, ended[:, 1:], reduction="none"
-                ),
-                "base": 0.3
-                * (expected[..., 2:] - base[:, 1:] / agent.spread).abs().mean(2)
-                * bool(agent.demonstrator),
+                "latent": K("WL", 2) * (imagined - later).square().mean(1),
+                "reward": K("WR", 1) * (expected[:, 0] - reward[:, -1]).square(),
+                "ending": F.binary_cross_entropy_with_logits(expected[:, 1] - 5, ended[:, -1], reduction="none"),
             }
-            terms |= {name: (error * recorded[:, 1:]).mean() for name, error in errors.items()}
-            if batch_idx % FORECASTS == 0:
-                terms["forecast"] = K("WF", 1) * self._forecast_loss(batch, state, features[0])
-        if shown := batch.demonstrated:
-            miss = (agent.output(latent[:shown]) - output[:shown]) * agent.reach / agent.spread
-            terms["cloning"] = self.cloning * F.smooth_l1_loss(miss, 0 * miss, beta=0.3)
-        terms["actor"] = self._actor_loss(
-            state.detach(), base[:, 0], rows["action"][batch.start], target.std()
-        )
+            if agent.demonstrator:
+                errors["base"] = 0.3 * (expected[:, 2:] - base[:, -1] / agent.spread).abs().mean(1)
+            terms |= {name: (error * recorded[:, -1]).mean() for name, error in errors.items()}
+            if batch_idx % FORECASTS == 1:
+                terms["forecast"] = K("WF", 1) * self._forecast_loss(batch, state, features)
+        if batch_idx % 2 == 0:
+            terms["actor"] = self._actor_loss(state.detach(), base[:, 0], actions[:, 0], target.std())
+            if shown := batch.demonstrated:
+                miss = (agent.output(latent[:shown]) - output[:shown]) * agent.reach / agent.spread
+                terms["cloning"] = self.cloning * F.smooth_l1_loss(miss, 0 * miss, beta=0.3)
+        self.losses |= terms
         if (self.global_step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
-            self.log_dict({f"train/{name}": term for name, term in terms.items()})
+            self.log_dict({f"train/{name}": term for name, term in self.losses.items()})
         return torch.stack(list(terms.values())).sum()
 
     def _output(self, action: Tensor, base: Tensor) -> Tensor:
@@ -222,7 +219,7 @@ class Learner(RunModule):
     def _forecast_loss(self, batch: Transitions, state: Tensor, features: Tensor) -> Tensor:
         observer = self.online.agent.observer
         window = batch.window(
-            list(observer.series), list(observer.world.numeric.keys() & batch.rows.keys()), self.lags, STEPS
+            list(observer.series), list(observer.world.numeric.keys() & batch.rows.keys()), self.lags, self.objective.horizon
         )
         predicted = observer.forecast(state, features, window.history, window.actions)
         return (
@@ -245,12 +242,11 @@ class Learner(RunModule):
 
     def imagined_value(self, state: Tensor, base: Tensor, output: Tensor) -> Tensor:
         """(B,): the return of a few steps in the world model, from the actor's `output` on, and the value then."""
-        slow, actor = self.slow, self.online.agent
+        slow, actor = self.slow, self.slow.agent
         guard, rewards, alive = slow.agent.guard, [], torch.ones_like(base[:, 0])
-        for _ in range(STEPS):
+        for _ in range(HORIZON):
             command = (base + slow.agent.reach * output).clamp(guard.low, guard.high)
-            with torch.autocast(base.device.type, enabled=False):
-                action = guard.as_action(command)
+            action = guard.as_action(command)
             state = slow.agent.observer.world.advance(state, action[:, None])[:, :, 0]
             expected = slow.outcome(latent := joined(state))[0]
             rewards.append(alive * expected[:, 0])
@@ -258,7 +254,7 @@ class Learner(RunModule):
             output = actor.output(latent)
             if actor.demonstrator:
                 base = expected[:, 2:] * actor.spread
-        return self._return(torch.stack(rewards, dim=1), alive * slow.values(latent, output).amin(0), STEPS)
+        return self._return(torch.stack(rewards, dim=1), alive * slow.values(latent, output).amin(0), HORIZON)
 
     @torch.no_grad()
     def returns(self, episodes: Sequence[Signals]) -> dict[str, float]:
