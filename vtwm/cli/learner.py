@@ -4,6 +4,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import ClassVar, Literal
 
+import torch
+
 from vtwm.callbacks.rounds import Judging, Rounds, deployed, on_cpu
 from vtwm.callbacks.run_files import checkpoints
 from vtwm.cli.training import TrainingCLI
@@ -176,6 +178,10 @@ class LearnerCLI(TrainingCLI):
         rounds, given, model = self._rounds(), dict(self.config_init.trainer), self.model
         most = len(rounds.ends) if self.practice or not given["max_epochs"] else given["max_epochs"]
         given["max_epochs"] = min(given["max_epochs"] or most, most)
+        capable = torch.cpu.get_capabilities()
+        on_cpu_alone = given["accelerator"] == "cpu" or not torch.accelerator.is_available()
+        if given["precision"] is None and on_cpu_alone and (capable.get("avx512_bf16") or capable.get("amx_bf16")):
+            given["precision"] = "bf16-mixed"  # a third quicker, on a processor that has it
         with fitting(self.kind, self.settings, model, self.splits) as (run, loggers):
             self.trainer = build_trainer(self.kind, given, run, [rounds, *checkpoints(run, None)], loggers)
             start = self.config.ckpt_path

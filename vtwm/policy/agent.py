@@ -26,7 +26,8 @@ class Head(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         for depth, layer in enumerate(self.layers):
             x = F.silu(layer(x) if depth else normed(layer(x)))
-        return self.last(x).float()
+        with torch.autocast(x.device.type, enabled=False):
+            return self.last(x.float())
 
 
 def joined(states: Tensor) -> Tensor:

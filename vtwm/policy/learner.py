@@ -201,7 +201,7 @@ class Learner(RunModule):
             if shown := batch.demonstrated:
                 miss = (agent.output(latent[:shown]) - output[:shown]) * agent.reach / agent.spread
                 terms["cloning"] = self.cloning * F.smooth_l1_loss(miss, 0 * miss, beta=0.3)
-        self.losses |= terms
+        self.losses |= {name: term.detach() for name, term in terms.items()}
         if (self.global_step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
             self.log_dict({f"train/{name}": term for name, term in self.losses.items()})
         return torch.stack(list(terms.values())).sum()
@@ -246,7 +246,7 @@ class Learner(RunModule):
         guard, rewards, alive = slow.agent.guard, [], torch.ones_like(base[:, 0])
         for _ in range(HORIZON):
             command = (base + slow.agent.reach * output).clamp(guard.low, guard.high)
-            action = guard.as_action(command)
+            action = guard.as_action(command).float()
             state = slow.agent.observer.world.advance(state, action[:, None])[:, :, 0]
             expected = slow.outcome(latent := joined(state))[0]
             rewards.append(alive * expected[:, 0])

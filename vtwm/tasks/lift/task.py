@@ -147,8 +147,11 @@ class Lift(Task):
         raised = held * np.clip(height / (1.4 * spec.LIFT_HEIGHT), 0, 1)
         dropping = np.diff(signals["dropped"][..., 0], axis=1, prepend=0)
         slipping = np.minimum(signals["slip"][..., 0] / 0.002, 1)
-        costs = np.clip((peak - 0.85) / 0.15, 0, 2) + 2 * (peak > 1) + 0.5 * slipping + 3 * dropping
-        return 0.1 * held + raised * (1 - 0.5 * np.minimum(grip, 1)) - costs
+        breaking = np.diff(peak > 1, axis=1, prepend=False) & (peak > 1)
+        pressing = np.clip((peak - 0.8) / 0.2, 0, 1) + np.clip(peak - 1, 0, 1)
+        closed = 1 - np.abs(signals["proprio"][..., spec.FINGERS]).mean(axis=2) / 0.04
+        costs = pressing + 0.5 * slipping + 4 * (breaking + dropping)
+        return 0.1 * closed + 0.2 * held + raised * (1 - 0.5 * np.minimum(grip, 1)) - costs
 
     def achieved(self, signals: Signals) -> np.ndarray:
         return metrics.strictly_lifted(signals["height"][..., 0], self.loop)
