@@ -23,8 +23,8 @@ from vtwm.policy.agent import Agent, Exploring
 from vtwm.policy.learner import K, Learner
 from vtwm.runs.checkpoints import read_checkpoint
 
-DEMONSTRATIONS, ROUND_STEPS, FADE = 64, 3000, int(K("FADE", 10))
-"""Episodes; the most steps that a round executes; the rounds over which imitation gives way to costs."""
+DEMONSTRATIONS, ROUND_STEPS = 64, 3000
+"""Episodes, and the most steps that a round executes."""
 OFFLINE_ROUNDS = 15
 FOLDER = "episodes"
 
@@ -107,16 +107,16 @@ class Rounds(Callback):
             torch.manual_seed(self.seed)
             self.figures: dict[str, float] = {}
             self._add(trainer, number, self._later(pl_module, number) if number else self._first(pl_module))
-        fading = max(1 - number / FADE, 0) if self.practice else 1
-        shown = bool(data.buffer.demonstrated.stop)
-        pl_module.cloning, data.demonstrated_share = (
-            K("WC", 1) * fading,
-            (0.25 if self.practice else 0.9) * (fading > 0),
-        )
-        # Without this ramp, a learner that copies a clumsy demonstrator settles on never touching anything.
-        pl_module.costs = 1 - 0.9 * fading * bool(
-            shown and self.practice and not pl_module.policy.demonstrator
-        )
+        if not self.practice:
+            pl_module.cloning, data.imitated_share, data.imitated_episodes = 1.0, 0.9, data.buffer.episodes
+        elif self.demonstrator or data.store:
+            progress = number / trainer.max_epochs
+            pl_module.cloning = K("WC", 1) * max(1 - progress / K("FADE", 0.4), 0)
+            data.imitated_share = 0.2 * (pl_module.cloning > 0)
+            data.imitated_episodes = data.buffer.episodes // int(K("ELITE", 8)) + 1
+            # Without this ramp, a learner that copies a clumsy demonstrator settles on touching nothing.
+            if not (pl_module.policy.demonstrator or self.trained == "policy"):
+                pl_module.costs = min(0.1 + progress / K("RAMP", 0.4), 1)
 
     def _first(self, learner: Learner) -> dict[str, list[Signals]]:
         """Demonstrations and random commands, from which the learner also takes its scales."""
@@ -172,10 +172,10 @@ class Rounds(Callback):
                 Path(trainer.default_root_dir).parent / FOLDER / f"round-{number + 1}.pt", file.getvalue()
             )
         agent = on_cpu(learner.slow.agent)
-        for part, episodes in parts.items():
+        for episodes in parts.values():
             for chunk in _chunks(episodes):
                 trainer.datamodule.buffer.add(
-                    ready := replaying.with_features(agent, chunk), learner.device, part == "shown"
+                    ready := replaying.with_features(agent, chunk), learner.device
                 )
             if episodes and number == trainer.current_epoch and number and learner.hparams["imagination"]:
                 self.figures |= learner.returns(ready)

@@ -23,10 +23,17 @@ class Buffer:
     def __init__(self) -> None:
         self.rows, self.size, self.episodes = Signals(), 0, 0
         self.starts = torch.zeros(0, dtype=torch.long)
-        self.newest = self.demonstrated = slice(0)
-        """Of `starts`: those that came last, and those of the demonstrations, which come first."""
+        self.newest = slice(0)
+        """Of `starts`."""
+        self.returns, self.lengths = torch.zeros(0), torch.zeros(0, dtype=torch.long)
+        """Of each episode."""
 
-    def add(self, episodes: Sequence[Signals], device: torch.device, demonstrations: bool = False) -> None:
+    def best(self, count: int) -> Tensor:
+        """The `starts` of the `count` episodes with the highest returns."""
+        chosen = self.returns >= self.returns.topk(min(count, self.episodes)).values[-1]
+        return self.starts[chosen.repeat_interleave(self.lengths - 1).to(self.starts.device)]
+
+    def add(self, episodes: Sequence[Signals], device: torch.device) -> None:
         lengths = torch.tensor([len(each.action) for each in episodes])
         ends = self.size + lengths.cumsum(0)
         new = Signals({name: torch.cat([each[name] for each in episodes]) for name in episodes[0]})
@@ -46,8 +53,8 @@ class Buffer:
             slice(len(self.starts), None),
         )
         self.starts = torch.cat([self.starts.to(device), numbers[numbers < new["/last"]].to(device)])
-        if demonstrations:
-            self.demonstrated = slice(len(self.starts))
+        self.returns = torch.cat([self.returns, torch.stack([each["/reward"][1:].sum() for each in episodes])])
+        self.lengths = torch.cat([self.lengths, lengths])
 
 
 @dataclass
@@ -56,8 +63,8 @@ class Transitions:
 
     rows: Any
     start: Tensor
-    """(B,) The first `demonstrated` are from demonstrations."""
-    demonstrated: int = 0
+    """(B,) The first `imitated` are from the best episodes."""
+    imitated: int = 0
 
     def take(self, name: str, at: Tensor) -> Tensor:
         return self.rows[name].index_select(0, at.flatten()).unflatten(0, at.shape)
@@ -79,7 +86,7 @@ class Transitions:
 
 
 class Draws(IterableDataset):
-    """An epoch of batches. Some of each is demonstrations, and some the newest episodes."""
+    """An epoch of batches. Some of each is from the best episodes, and some from the newest."""
 
     def __init__(self, data: "ReplayDataModule") -> None:
         self.data = data
@@ -91,8 +98,8 @@ class Draws(IterableDataset):
         data, buffer = self.data, self.data.buffer
         assert data.trainer is not None
         size, starts = data.batch_size // data.trainer.world_size, buffer.starts
-        shown = round(size * data.demonstrated_share) * bool(buffer.demonstrated.stop)
-        parts = [(starts[buffer.demonstrated], shown), (starts[buffer.newest], size // 16)]
+        shown = round(size * data.imitated_share)
+        parts = [(buffer.best(data.imitated_episodes), shown), (starts[buffer.newest], size // 16)]
         parts.append((starts, size - shown - size // 16))
         generator = torch.Generator().manual_seed(int(torch.randint(2**31, ())) + data.trainer.global_rank)
         drawn = [x[torch.randint(len(x), (len(self), n), generator=generator)] for x, n in parts if n]
@@ -122,7 +129,8 @@ class ReplayDataModule(LightningDataModule):
         self.store = Store(root) if root else None
         self.splits = resolve_splits(self.store, split or SplitConfig()) if self.store else {}
         self.updates, self.batch_size = updates, batch_size
-        self.buffer, self.demonstrated_share = Buffer(), 0.0
+        self.buffer, self.imitated_share, self.imitated_episodes = Buffer(), 0.0, 1
+        """So much of a batch comes from so many of the best episodes."""
 
     def train_dataloader(self) -> Any:
         return loader(Draws(self))

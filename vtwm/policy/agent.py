@@ -104,7 +104,7 @@ class Exploring(Policy):
         agent, shape = self.agent, (len(state), len(self.interface.command))
         uniform, chance = torch.rand(2, *shape, generator=self.generator)
         if len(self.noise) != len(state):
-            self.noise, self.size = torch.zeros(shape), 0.08 * 6 ** uniform[:, :1]
+            self.noise, self.size = torch.zeros(shape), float(__import__("os").environ.get("NOISE", 0.08)) * 6 ** uniform[:, :1]
         if self.at_random:
             self.noise = torch.where((chance < 0.2) | (self.noise == 0), 2 * uniform - 1, self.noise)
             base = agent.base(state[:, agent.sizes[0] :], step, budget)

@@ -76,7 +76,7 @@ class Learner(RunModule):
             without: Signals that the policy does not read, such as `image`.
             imagination: Without it there is no dynamics model, and the actor follows the critics alone.
             lr: The largest learning rate.
-            discount: By default 1 − 4 ÷ an episode's steps, from 0.95 to 0.99.
+            discount: By default 1 − 2.7 ÷ an episode's steps, from 0.95 to 0.99.
             members: Of the world model, as are `width` and `latent`. `--world_model` sets all three.
             width: Units in its encoder.
             latent: The size of its state.
@@ -84,7 +84,7 @@ class Learner(RunModule):
         super().__init__(interface["layout"])
         self.save_hyperparameters(logger=False)
         self.interface = Interface.from_json(interface)
-        self.discount = discount or min(max(1 - 4 / (self.interface.steps or 1000), 0.95), 0.99)
+        self.discount = discount or min(max(1 - 2.7 / (self.interface.steps or 1000), 0.95), 0.99)
         if min(lr, members, width, latent) <= 0 or not 0 < self.discount < 1:
             raise InputError("model: lr, members, width and latent must be positive, and discount under 1")
         self.online = Networks(
@@ -182,23 +182,23 @@ class Learner(RunModule):
             target = self._return(reward, final * (1 - ended[:, -1]), recorded[:, 1:].sum(1))
 
         latent = joined(state := agent.observer(features))
-        terms = {"value": K("WV", 1) * (self.online.values(latent, output) - target).square().mean()}
+        terms = {"value": K("WV", 5) * (self.online.values(latent, output) - target).square().mean()}
         if self.hparams["imagination"]:
             imagined = joined(agent.observer.world.advance(state, actions[:, 1:])[:, :, -1])
             expected = self.online.outcome(imagined)[0]
             errors = {
-                "latent": K("WL", 2) * (imagined - later).square().mean(1),
-                "reward": K("WR", 1) * (expected[:, 0] - reward[:, -1]).square(),
+                "latent": K("WL", 20) * (imagined - later).square().mean(1),
+                "reward": K("WR", 3) * (expected[:, 0] - reward[:, -1]).square(),
                 "ending": F.binary_cross_entropy_with_logits(expected[:, 1] - 5, ended[:, -1], reduction="none"),
             }
             if agent.demonstrator:
                 errors["base"] = 0.3 * (expected[:, 2:] - base[:, -1] / agent.spread).abs().mean(1)
             terms |= {name: (error * recorded[:, -1]).mean() for name, error in errors.items()}
             if batch_idx % FORECASTS == 1:
-                terms["forecast"] = K("WF", 1) * self._forecast_loss(batch, state, features)
+                terms["forecast"] = K("WF", 0.5) * self._forecast_loss(batch, state, features)
         if batch_idx % 2 == 0:
             terms["actor"] = self._actor_loss(state.detach(), base[:, 0], actions[:, 0], target.std())
-            if shown := batch.demonstrated:
+            if shown := batch.imitated:
                 miss = (agent.output(latent[:shown]) - output[:shown]) * agent.reach / agent.spread
                 terms["cloning"] = self.cloning * F.smooth_l1_loss(miss, 0 * miss, beta=0.3)
         self.losses |= {name: term.detach() for name, term in terms.items()}
