@@ -61,7 +61,28 @@ class Gains(NamedTuple):
 
 SCRIPT = Gains()
 """It trusts the camera, and yields too little."""
-TUNED = Gains(0.2, 1.5, 0.4, 1, 7, 0.8, 22, 0.7, 1, 0.1, 0.2, 0.1, 0.06, 0.3, 0.25, 0.2, 0.2, 0.04, 0, -0.2)
+TUNED = Gains(
+    aim=0.208,
+    funnel=1.283,
+    landing=0.285,
+    slow_from=2.54,
+    bore=9.405,
+    sinking=0.925,
+    seat=21.784,
+    press=0.617,
+    ease=1.105,
+    retreat=0.14,
+    lead=0.363,
+    foresight=0.211,
+    touch=0.063,
+    comply=0.425,
+    bore_comply=0.495,
+    slide=0.282,
+    follow=0.376,
+    dead=0.053,
+    momentum=-0.036,
+    bore_momentum=-0.154,
+)
 """From benchmarks/tune_insert.py."""
 
 
