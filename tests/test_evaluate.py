@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from helpers import refusal, vtwm
+from lifting import fit_policy
 from vtwm.envs.error_runs import read_error_runs
 from vtwm.envs.sensors import TouchErrors
 from vtwm.experiments.collection import Recipe
@@ -202,3 +203,19 @@ def test_bad_options_are_named_and_leave_nothing(tmp_path, capsys, options, caus
 def test_earlier_results_are_never_overwritten(out, capsys):
     assert "already exists" in refusal(capsys, "evaluate", "reflex", "--out", out)
     assert len(rows(out / "episodes.csv")) == 12
+
+
+def test_a_run_hands_on_its_task_and_settings_and_fits_no_other(tmp_path, capsys, undrawn):
+    tiny = ["--episodes=3", "--data.updates=1", "--judging.validation_episodes=1", "--judging.validations=1"]
+    trained = [
+        "--task=insert",
+        "--touch=taxels",
+        "--rate=10",
+        "--demonstrator=none",
+        "--model.without=[image]",
+    ]
+    run = fit_policy(tmp_path / "run", *trained, *tiny)
+    vtwm("evaluate", "script", run, "--episodes=1", "--domain=id", "--videos=0", "--out", tmp_path / "out")
+    assert "task insert, touch taxels, rate_hz 10.0, budget 10 N" in capsys.readouterr().out
+    assert "does not fit the task lift (it is for insert)" in refusal(capsys, "certify", run, "--task=lift")
+    assert "runs at 10 Hz, not 20" in refusal(capsys, "certify", run, "--rate=20")

@@ -88,7 +88,9 @@ class TaskEnv(VectorEnv):
         self.view = self.task.view(self.conditions, *RENDERED) if self.render_mode else None
         self.draw = self.task.camera(self.conditions) if self.camera else None
         shape = (self.num_envs, self.task.steps + 1)
-        self.signals = {s.name: np.zeros((*shape, *s.shape), np.float32) for s in self.recorded}
+        # Judging reduces over a few channels at every step, which is fastest with the episodes innermost.
+        order: Any = "F" if self.judged else "C"
+        self.signals = {s.name: np.zeros((*shape, *s.shape), np.float32, order) for s in self.recorded}
         """The true signals of the whole episodes, as a task judges them. Rows after `time` are zero."""
         self.time = 0
         observation, _, info = self._observed(self.simulator.reset(self.conditions))

@@ -201,7 +201,7 @@ class Task:
     def caption(self, condition: Any) -> str:
         """A condition in a few words, for a video's title."""
         facts = list(self.facts(condition).items())[:4]
-        return ", ".join(f"{name} {f'{x:.3g}' if isinstance(x, float) else x}" for name, x in facts)
+        return ", ".join(f"{name} {f'{x:.4g}' if isinstance(x, float) else x}" for name, x in facts)
 
     def view(self, conditions: Sequence[Any], width: int, height: int) -> Callable[[Arrays], np.ndarray]:
         """For videos: a function from a simulator's report on B episodes to (B, height, width, 3) uint8.
