@@ -18,22 +18,20 @@ from vtwm.tasks.wipe.task import LEAST_PRESS, Wipe
 from vtwm.tasks.wipe.tuned import Settings, TunedFeedback
 
 TASK = Wipe()
-DOMAINS = ("broad", "combined")
-"""The ones in which it fails, if it does."""
-SPREAD = np.array([0.06] + [0.3] * (len(astuple(Settings())) - 1))
+SPREAD = np.array([0.1] + [0.2] * (len(astuple(Settings())) - 1))
 """Of each setting's logarithm, at first. The force has little room."""
 
 
 def cost(settings: Settings, conditions: list[Any]) -> tuple[float, str]:
-    """A failure counts as 10 s. Failures are too rare to rank by, so near misses count for a part of that."""
+    """A failure counts as 30 s. Failures are too rare to rank by, so near misses count for a part of that."""
     controller = GuardedController(TunedFeedback(TASK.guard(), settings))
     rows = []
     for trace in traces(TASK, controller, conditions, TASK.simulator(workers=1), TouchErrors(realistic=True)):
-        outcome, least = trace.outcome(), trace.signals["press"][TASK.touchdown :].min()
-        margin = min(TASK.budget - outcome["peak_force"], least - LEAST_PRESS)
+        outcome = trace.outcome()
+        margin = min(TASK.budget - outcome["peak_force"], outcome["least_press"] - LEAST_PRESS)
         rows.append((not outcome["success"], np.nan_to_num(outcome["time"], nan=TASK.seconds), margin))
     failed, time, margin = np.array(rows).T
-    total = np.mean(time + 10 * np.where(failed, 1, np.exp(-margin.clip(min=0) / 0.4)))
+    total = np.mean(time + 30 * np.where(failed, 1, np.exp(-margin.clip(min=0) / 0.4)))
     return total, f"cost {total:.3f}: {failed.sum():.0f} of {len(rows)} fail, {time.mean():.2f} s"
 
 
@@ -41,13 +39,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--generations", type=int, default=10)
     parser.add_argument("--population", type=int, default=16)
-    parser.add_argument("--episodes", type=int, default=32, help="in each domain, for each candidate")
+    parser.add_argument("--episodes", type=int, default=32, help="of each kind, for each candidate")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
 
     def fresh(count: int, generation: int) -> list[Any]:
+        """Half are the stiffest surfaces of `combined`, which leave the least room."""
         seed = 1000 * args.seed + generation
-        return [each for domain in DOMAINS for each in TASK.conditions(domain, count, "tuning", seed)]
+        usual, more = (
+            TASK.conditions(d, n * count, "tuning", seed) for d, n in (("broad", 1), ("combined", 8))
+        )
+        return usual + sorted(more, key=lambda each: each.stiffness * np.hypot(1, each.friction))[-count:]
 
     rng, mean, spread = np.random.default_rng(args.seed), np.log(astuple(Settings())), SPREAD
     for generation in range(1, args.generations + 1):

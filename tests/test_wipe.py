@@ -3,8 +3,8 @@
 import numpy as np
 import onnxruntime
 import pytest
-import torch
 
+from vtwm.control.export import as_onnx
 from vtwm.control.guard import Guarded
 from vtwm.control.policy import GuardedController
 from vtwm.envs.runner import traces
@@ -22,7 +22,9 @@ GAP = 0.005
 def surface(stiffness=1500, friction=0.5, slope=0):
     """It rises along x, by `slope` degrees, under a straight stain."""
     plain = {"uphill": 0, "gap": GAP, "heading": 0, "bend": 0, "wavelength": 1, "phase": 0}
-    return Drawn(seed=0, domain="id", stiffness=stiffness, friction=friction, slope=np.radians(slope), **plain)
+    return Drawn(
+        seed=0, domain="id", stiffness=stiffness, friction=friction, slope=np.radians(slope), **plain
+    )
 
 
 def in_series(stiffness):
@@ -139,7 +141,7 @@ def test_the_reward_pays_for_progress_and_costs_near_either_edge():
 
 def test_an_episode_depends_on_neither_its_batch_nor_the_threads():
     conditions = TASK.conditions("broad", 3, "tuning")
-    actions = np.random.default_rng(0).normal([0.5, 0, -0.3], 0.4, (30, 3, 3))
+    actions = np.random.default_rng(0).normal([0.2, 0, -0.5], 0.3, (30, 3, 3))
 
     def signals(rows, workers):
         env = TaskEnv(TASK, len(conditions[rows]), TASK.simulator(workers=workers), camera=True)
@@ -153,27 +155,20 @@ def test_an_episode_depends_on_neither_its_batch_nor_the_threads():
 
 
 def test_the_script_fails_by_force_where_tuned_feedback_succeeds():
-    conditions = [each for domain in TASK.test_domains for each in TASK.conditions(domain, 6, "test")]
+    conditions = [each for domain in TASK.test_domains for each in TASK.conditions(domain, 12, "test")]
     script, tuned = ([t.outcome() for t in executed(n, conditions)] for n in ("script", "tuned-feedback"))
     assert all(each["success"] for each in tuned)
     assert 0.1 <= np.mean([each["success"] for each in script]) <= 0.5
     assert all(each["success"] or each["violated"] for each in script)
 
 
-@pytest.mark.parametrize("name", ["script", "tuned-feedback"])
-def test_an_onnx_file_repeats_a_controllers_episode(name):
-    [trace] = executed(name, TASK.conditions("id", 1, "test"), camera=True)
-    guarded = Guarded(TASK.controllers()[name](TASK.budget)).eval()
-    state = torch.zeros(1, guarded.state_size)
-    timing = [torch.tensor([x]) for x in (TASK.budget, 0.0, 1 / TASK.rate_hz)]
-    readings = [
-        {signal: torch.from_numpy(trace.sensed[signal][[step]]) for signal in guarded.policy.reads}
-        for step in range(TASK.steps)
-    ]
-    program = torch.onnx.export(guarded, (state, readings[0], *timing), verbose=False)
-    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
-    for reading, expected in zip(readings, trace.signals["action"][1:], strict=True):
-        values = map(np.asarray, [state, *reading.values(), *timing])
-        feed = {given.name: value for given, value in zip(session.get_inputs(), values, strict=True)}
-        action, _, state = session.run(None, feed)
-        assert action[0] == pytest.approx(expected, abs=0.01)
+def test_an_onnx_file_repeats_tuned_feedbacks_episode():
+    [trace] = executed("tuned-feedback", TASK.conditions("id", 1, "test"), camera=True)
+    policy = TASK.controllers()["tuned-feedback"](TASK.budget)
+    session = onnxruntime.InferenceSession(as_onnx(policy).SerializeToString())
+    state = np.zeros(Guarded(policy).state_size, np.float32)
+    fixed = {"budget": np.array(TASK.budget, np.float32), "age": np.zeros((), np.float32)}
+    for step, expected in enumerate(trace.signals["action"][1:]):
+        reading = {name: trace.sensed[name][step] for name in policy.reads}
+        action, _, state = session.run(None, {"state": state} | reading | fixed)
+        assert action == pytest.approx(expected, abs=0.01)

@@ -9,7 +9,7 @@ from vtwm.tasks.wipe.steering import Steering
 
 FORCE, PRESSED = 0.48, 0.3
 """Shares of the budget: the vertical force to aim at, and the one at which it sets off."""
-GAIN, SPEED = 0.06, 0.85
+GAIN, SPEED = 0.055, 0.85
 """The vertical command for each N of error, and the horizontal command."""
 
 

@@ -1,6 +1,6 @@
 """Wiping as a `Task`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +9,10 @@ import numpy as np
 from vtwm.control.base import Arrays
 from vtwm.control.limits import Limit
 from vtwm.episodes.signals import Signal
+from vtwm.sim.camera import Cameras
 from vtwm.sim.physics import Physics
 from vtwm.tasks.base import Signals, Task
+from vtwm.tasks.measures import Measures
 from vtwm.tasks.wipe import conditions, scene
 
 LEAST_PRESS = 3.0
@@ -44,6 +46,7 @@ class Wipe(Task):
     test_domains = ("id", "geometry", "physics", "combined")
     needs_camera = True
     best = "tuned-feedback"
+    measures = Measures(headings={"least_press": "least press, N"})
 
     @property
     def free_steps(self) -> int:  # type: ignore[override]
@@ -119,3 +122,15 @@ class Wipe(Task):
         light = np.interp(press, [0, 1, 1.4], [2, 1, 0]) + 2 * (press < 1)
         due = np.arange(press.shape[1]) >= self.touchdown
         return 0.8 * signals["wiped"][..., 0] + 0.2 * on_course - hard - due * light
+
+    def outcome(self, signals: Mapping[str, np.ndarray], budget: float) -> dict[str, Any]:
+        least, wiped = signals["press"][self.touchdown :].min(), signals["wiped"][-1, 0]
+        return super().outcome(signals, budget) | {"least_press": float(least), "wiped": float(wiped)}
+
+    def caption(self, condition: Any) -> str:
+        slope = np.degrees(condition.slope)
+        return f"slope {slope:.0f}°, {condition.stiffness:.0f} N/m, friction {condition.friction:.2f}"
+
+    def view(self, conditions: Sequence[Any], width: int, height: int) -> Callable[[Arrays], np.ndarray]:
+        cameras = Cameras([self.scene(condition) for condition in conditions], {"side": (height, width)})
+        return lambda state: cameras(state)["side"]

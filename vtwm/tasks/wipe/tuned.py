@@ -14,6 +14,7 @@ from vtwm.control.guard import Guard, Reading
 from vtwm.control.policy import Policy
 from vtwm.tasks.wipe import scene
 from vtwm.tasks.wipe.steering import Steering
+from vtwm.tasks.wipe.task import LEAST_PRESS
 
 TERMS = 5
 """Of the line: N/mm along x, y and z, N that friction adds once the tool slides, and a constant."""
@@ -23,34 +24,34 @@ ARM_LAG = 0.025
 """s by which the tool trails its motors."""
 SOFTEST, SLIP, FREE_FALL = 0.35, 0.4, 4.0
 """N/mm; mm of travel by which the tool slides; mm that it can always descend in free space."""
-TOUCH = 0.06
-"""Of the budget."""
+TOUCH = 0.6
+"""N"""
 
 
 @dataclass(frozen=True)
 class Settings:
     """benchmarks/tune_wipe.py chose these."""
 
-    force: float = 0.66
-    """Of the budget, while sliding."""
-    pressed: float = 0.35
-    """Of the budget, at which it sets off."""
-    approach: float = 0.9
+    force: float = 0.515
+    """Its aim, as a share of the way up the band."""
+    pressed: float = 2.24
+    """N at which it sets off."""
+    approach: float = 0.95
     """mm a step, down to the surface."""
-    gain: float = 0.7
+    gain: float = 0.498
     """The share of the force's error that a step corrects."""
-    risk: float = 0.6
+    risk: float = 0.484
     """N, the standard deviation of force that a step along an uncertain slope may bring."""
-    stiffness: float = 1.8
-    stiffness_spread: float = 1.0
-    slope_spread: float = 0.4
+    stiffness: float = 2.98
+    stiffness_spread: float = 1.27
+    slope_spread: float = 0.482
     """N/mm: the prior's mean and standard deviations."""
-    friction: float = 0.6
+    friction: float = 0.757
     """N, the prior's mean and standard deviation."""
-    noise: float = 0.15
-    wander: float = 0.1
+    noise: float = 0.0725
+    wander: float = 0.0575
     """N, standard deviations of a reading, and of a step's change in the constant."""
-    falloff: float = 0.005
+    falloff: float = 0.00824
     """As in `Steering`."""
 
 
@@ -71,7 +72,8 @@ class TunedFeedback(Policy):
         super().__init__(guard, ["force", "proprio", "image"])
         self.settings = s = settings or Settings()
         self.steering = Steering(s.falloff)
-        self.touch = TOUCH * (self.interface.budget or 1)
+        self.usual = self.interface.budget
+        """N. A larger budget is no reason to press harder."""
         spreads = [s.slope_spread, s.slope_spread, s.stiffness_spread, s.friction, 30]
         lags = (torch.tensor(LAGS) + ARM_LAG / guard.period).clamp(max=2)
         constants = {
@@ -94,7 +96,7 @@ class TunedFeedback(Policy):
         shared = ((covariance + self.covariance) * terms[:, :, None]).sum(3)
         variance = (shared * terms).sum(2).clamp(min=0) + self.settings.noise**2
         error = force - ((mean + self.mean) * terms).sum(2)
-        felt = (force > self.touch).float()
+        felt = (force > TOUCH).float()
         gain = shared * (felt / variance)[..., None]
         mean = mean + gain * error[..., None]
         covariance = covariance - gain[..., None] * shared[:, :, None] + self.wander
@@ -113,10 +115,11 @@ class TunedFeedback(Policy):
 
         unsure = (direction[:, None] @ spread[:, :2, :2] @ direction[..., None])[:, 0].clamp(min=1e-6).sqrt()
         fastest = self.stride[0] / direction.abs().amax(1, keepdim=True).clamp(min=0.5)
-        move = direction * fastest.minimum(s.risk / unsure) * touched * (force > s.pressed * budget)
+        move = direction * fastest.minimum(s.risk / unsure) * touched * (force > s.pressed)
         there = here + torch.cat([move, torch.zeros_like(force)], dim=1)
         ahead = (line * _terms(there)).sum(1, keepdim=True) - force
-        rise = (ahead + s.gain * (force - s.force * budget)) / stiffness
+        aim = LEAST_PRESS + s.force * (budget.clamp(max=self.usual) - LEAST_PRESS)
+        rise = (ahead + s.gain * (force - aim)) / stiffness
         rise = torch.where(_terms(there)[:, 3:4] > 0, rise, rise.clamp(min=-s.approach))
         rise = torch.where(touched > 0, rise, -(here[:, 2:] + FREE_FALL + s.approach).clamp(min=s.approach))
         return torch.cat([move, rise], dim=1) / self.stride
