@@ -15,7 +15,7 @@
   </default>
 
   <worldbody>
-    <camera name="side" pos="0.06 -0.17 0.15" xyaxes="1 0 0 0 0.68 0.73" fovy="42"/>
+    <camera name="video" pos="0.06 -0.17 0.15" xyaxes="1 0 0 0 0.68 0.73" fovy="42"/>
     <body name="surface" pos="{origin}" xyaxes="{axes}">
       <geom name="surface" type="plane" size="1 1 1" rgba="0.9 0.9 0.9 1"/>
       {spots}

@@ -1,6 +1,6 @@
 """Wiping as a `Task`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,6 @@ import numpy as np
 from vtwm.control.base import Arrays
 from vtwm.control.limits import Limit
 from vtwm.episodes.signals import Signal
-from vtwm.sim.camera import Cameras
 from vtwm.sim.physics import Physics
 from vtwm.tasks.base import Signals, Task
 from vtwm.tasks.measures import Measures
@@ -130,7 +129,3 @@ class Wipe(Task):
     def caption(self, condition: Any) -> str:
         slope = np.degrees(condition.slope)
         return f"slope {slope:.0f}°, {condition.stiffness:.0f} N/m, friction {condition.friction:.2f}"
-
-    def view(self, conditions: Sequence[Any], width: int, height: int) -> Callable[[Arrays], np.ndarray]:
-        cameras = Cameras([self.scene(condition) for condition in conditions], {"side": (height, width)})
-        return lambda state: cameras(state)["side"]
