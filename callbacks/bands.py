@@ -5,6 +5,7 @@ from typing import Any
 from lightning import Callback
 
 from vtwm.calibration import Calibration, check_alpha
+from vtwm.episodes.pieces import recordings
 from vtwm.errors import InputError
 from vtwm.runs.checkpoints import digest
 from vtwm.world.calibrating import calibrate
@@ -28,5 +29,8 @@ class BandCalibration(Callback):
         data = trainer.datamodule
         folds = [place % pl_module.network.members for place in data.folds.values()]
         windows = data.trajectories(data.calibration_episodes)
-        self.calibration = calibrate(pl_module, windows, self.alpha, self.stride, digest(pl_module), folds)
+        pieces = recordings(data.store, data.calibration_episodes)
+        self.calibration = calibrate(
+            pl_module, windows, self.alpha, self.stride, digest(pl_module), folds, pieces
+        )
         pl_module.calibration = self.calibration

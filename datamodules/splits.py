@@ -5,8 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from vtwm.episodes.names import key, label
+from vtwm.episodes.pieces import ONE_RECORDING, PIECE_OF, STILL, recordings
 from vtwm.episodes.schema import ROLES, role_of
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
@@ -75,7 +77,8 @@ def cross_fitted(
     """
     stored = _stored(store)
     enough = STORED_CALIBRATION if "calibration" in stored else DRAWN_CALIBRATION
-    if not always and (config.calibration is not None or len(splits["calibration"]) >= enough):
+    scores = len(set(recordings(store, splits["calibration"])))
+    if not always and (config.calibration is not None or scores >= enough):
         return splits, {}
     unasked = [role for role in SHARES if role not in stored and getattr(config, role) is None]
     training = {name for role in ("train", *unasked) for name in splits[role]}
@@ -84,7 +87,7 @@ def cross_fitted(
     calibrating = splits["train"] + splits.get("calibration", [])
     if _distinct(store, calibrating) < MIN_CALIBRATION:  # with folds, validation picks no checkpoint
         calibrating += splits.get("valid", [])
-    groups = _groups(store, calibrating, config)
+    groups = _groups(store, calibrating, config.group_by)
     order = np.random.default_rng(config.seed).permutation(len(groups))
     return splits, {name: int(place) for place, group in zip(order, groups, strict=True) for name in group}
 
@@ -141,12 +144,25 @@ def _hold_out(store: Store, splits: Splits, hold_out: dict[str, list[Value] | Va
     splits["test_held_out"] = list(held)
 
 
-def _groups(store: Store, names: list[str], config: SplitConfig) -> list[list[str]]:
-    """The episodes that must stay together: those that share a tag's value, or else copies."""
+def _marks(store: Store, name: str, group_by: str | None) -> list[tuple[str, str]]:
+    """What an episode shares with its copies, with its recording's other pieces, and with its group."""
+    entry = store.entries[name]
+    marks = [] if entry.tags.get(STILL) else [("recording", entry.fingerprint)]
+    marks += [(PIECE_OF, entry.tags[PIECE_OF])] if PIECE_OF in entry.tags else []
+    return marks + ([(group_by, _tag(store, name, group_by))] if group_by else [])
+
+
+def _groups(store: Store, names: Iterable[str], group_by: str | None = None) -> list[list[str]]:
+    """The episodes that must stay together, as they share a mark."""
+    joined = DisjointSet(names := list(names))
+    first: dict[tuple[str, str], str] = {}
+    for name in names:
+        for mark in _marks(store, name, group_by):
+            if not (group_by and mark[0] == "recording"):  # a copy in another group is refused, not joined
+                joined.merge(first.setdefault(mark, name), name)
     groups: dict[str, list[str]] = {}
     for name in names:
-        group = _tag(store, name, config.group_by) if config.group_by else store.entries[name].fingerprint
-        groups.setdefault(group, []).append(name)
+        groups.setdefault(joined[name], []).append(name)
     return list(groups.values())
 
 
@@ -155,12 +171,15 @@ def _carve(store: Store, pool: list[str], roles: list[str], config: SplitConfig)
     shares = {role: SHARES[role] if (share := getattr(config, role)) is None else share for role in roles}
     if not (all(share > 0 for share in shares.values()) and sum(shares.values()) < 1):
         raise InputError(f"the split shares {shares} must be positive and add up to less than 1")
-    groups = _groups(store, pool, config)
+    groups = _groups(store, pool, config.group_by)
     sizes = {role: max(1, round(share * len(groups))) for role, share in shares.items()}
     if sum(sizes.values()) >= len(groups):
+        cut = any(PIECE_OF in store.entries[name].tags for name in pool)
+        kind = config.group_by or ("recording" if cut else "episode")
+        reason = f", as {ONE_RECORDING}" if cut else ""
         raise InputError(
-            f"{store.root} has {len(groups)} distinct {config.group_by or 'episode'}s to divide among "
-            f"train, {', '.join(shares)}; at least {sum(sizes.values()) + 1} are needed"
+            f"{store.root} has {len(groups)} distinct {kind}s to divide among "
+            f"train, {', '.join(shares)}; at least {sum(sizes.values()) + 1} are needed{reason}"
         )
     order = np.random.default_rng(config.seed).permutation(len(groups))
     parts = dict(zip([*sizes, "train"], np.split(order, np.cumsum([*sizes.values()])), strict=True))
@@ -171,7 +190,7 @@ def _carve(store: Store, pool: list[str], roles: list[str], config: SplitConfig)
 
 
 def _distinct(store: Store, names: Iterable[str]) -> int:
-    return len({store.entries[name].fingerprint for name in names})
+    return len(_groups(store, names))
 
 
 def _fill_calibration(parts: dict[str, np.ndarray], episodes: np.ndarray) -> None:
@@ -187,13 +206,14 @@ def _check_disjoint(store: Store, splits: Splits, group_by: str | None) -> None:
     seen: dict[tuple[str, str], tuple[str, str]] = {}
     for split, names in splits.items():
         for name in names:
-            marks = [("recording", store.entries[name].fingerprint)]
-            if group_by:
-                marks.append((group_by, _tag(store, name, group_by)))
-            for mark in marks:
+            for mark in _marks(store, name, group_by):
                 first_split, first = seen.setdefault(mark, (split, name))
                 if first_split != split and first == name:
                     raise InputError(f"episode {name} is in two splits, {first_split} and {split}")
+                if first_split != split and mark[0] == PIECE_OF:
+                    raise InputError(
+                        f"episodes {first} ({first_split}) and {name} ({split}): {ONE_RECORDING}"
+                    )
                 if first_split != split:
                     raise InputError(
                         f"episodes {first} ({first_split}) and {name} ({split}) are the same {mark[0]}, "

@@ -174,7 +174,7 @@ def test_testing_again_repeats_the_run_and_keeps_the_folds_in_a_grown_store(
 ):
     folds = []
     monkeypatch.setattr(
-        "vtwm.callbacks.bands.calibrate", lambda *args: folds.append(args[-1]) or calibrate(*args)
+        "vtwm.callbacks.bands.calibrate", lambda *args: folds.append(args[5]) or calibrate(*args)
     )
     vtwm("wm", "test", "--run_dir", plain_run)
     assert (plain_run / "tables" / "bounds.csv").is_file() and folds == [

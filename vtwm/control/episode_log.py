@@ -14,6 +14,7 @@ from vtwm.control.certificate import Record
 from vtwm.control.log_columns import flags, text, violations
 from vtwm.control.log_rows import require_a_row_an_episode
 from vtwm.episodes.names import label
+from vtwm.episodes.pieces import PIECE_OF
 from vtwm.episodes.schema import Layout
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
@@ -79,8 +80,12 @@ def _from_store(store: Store, task: Judge, budget: float | None) -> Log:
 
 
 def _record(store: Store, names: list[str], budget: float, read: list[str], task: Judge | None) -> Record:
-    """A safe episode counts once for each fingerprint. A failure counts unless it is surely a copy."""
+    """A safe episode counts once for each fingerprint. A failure counts unless it is surely a copy.
+
+    The pieces of a recording are one episode, which fails where any of them does.
+    """
     recordings: dict[str, dict[str, tuple[bool, bool]]] = {}
+    pieces: dict[str, list[tuple[str, bool, bool]]] = {}
     for name in names:
         entry, episode = store.entries[name], store.read(name, read)
         signals, outside = episode.signals(), entry.tags.get("outside_steps", {})
@@ -93,6 +98,9 @@ def _record(store: Store, names: list[str], budget: float, read: list[str], task
             verdicts = task.verdicts({key: x[None] for key, x in rows.items()}, np.full((1, 1), budget))
             violated, failed = violated or verdicts["violated"].any(), failed or verdicts["failed"].any()
         outcome = bool(violated), bool(failed)
+        if PIECE_OF in entry.tags:
+            pieces.setdefault(entry.tags[PIECE_OF], []).append((entry.fingerprint, *outcome))
+            continue
         failures = recordings.setdefault(entry.fingerprint, {})
         if any(outcome):
             facts = b"".join(signals[each].tobytes() for each in ("peak", *flagged))
@@ -100,6 +108,11 @@ def _record(store: Store, names: list[str], budget: float, read: list[str], task
             # Grasps that touch nothing, or whose sensor is dead, look alike without being copies.
             flat = not np.ptp(episode.force, axis=0).any()
             failures[name if flat else hashlib.sha256(facts).hexdigest()] = outcome
+    for name, own in pieces.items():
+        codes, over, lost = zip(*own, strict=True)
+        failures = recordings.setdefault("".join(codes), {})
+        if any(over + lost):
+            failures[name] = any(over), any(lost)
     outcomes = [each for failures in recordings.values() for each in failures.values() or [(False, False)]]
     return Record(*np.array(outcomes).T)
 

@@ -34,14 +34,19 @@ def calibrate(
     stride: int,
     digest: str,
     folds: Sequence[int] | None = None,
+    recordings: Sequence[int] | None = None,
 ) -> Calibration:
     """From `Trajectories`. `folds` has, for each episode, a member that was not trained on it.
 
+    Episodes with one number in `recordings` are pieces of one, and give one score between them.
     A view or a signal that the episodes lack gets no scores, and so an infinite bound.
     """
     worst: dict[str, dict[int, float]] = defaultdict(dict)
+    first: dict[int, int] = {}
     for window in windows:
         episode = int(window.episode[0])
+        if recordings:  # its first piece stands for it
+            episode = first.setdefault(recordings[episode], episode)
         if window.start[0] == 0:
             members = slice(folds[episode], folds[episode] + 1) if folds else None
             monitors = {view: Monitor(model, members) for view in model.views_of(window.history)}

@@ -1,5 +1,6 @@
 """A calibrated model's figures on one split."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -25,18 +26,19 @@ class Evaluation:
         self,
         model: "WorldModel",
         calibration: Calibration,
-        episodes: int,
+        recordings: Sequence[int],
         stride: int,
         ablations: bool = False,
     ) -> None:
-        """With `ablations`, it also scores the model without its cameras, and on another episode's touch."""
+        """`recordings` has each episode's. With `ablations`, it also scores the model without its cameras,
+        and on another episode's touch."""
         self.model, self.calibration, self.stride, self.ablations = model, calibration, stride, ablations
         self.errors: metrics.HorizonMAE | None = None
-        self.coverage = {name: metrics.Coverage(episodes) for name in model.bounded}
+        self.coverage = {name: metrics.Coverage(recordings) for name in model.bounded}
         self.events = {name: BinaryAUROC(sync_on_compute=False, validate_args=False) for name in model.events}
-        self.scores = np.full(episodes, np.nan)
+        self.scores = np.full(len(recordings), np.nan)
         """Each episode's largest score of the model's `headline` signal."""
-        self.totals = np.zeros(episodes)
+        self.totals = np.zeros(len(recordings))
         """And its summed error."""
         self.views: dict[str, Calibrated] = {}
 

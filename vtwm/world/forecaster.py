@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from vtwm.calibration import Calibration
 from vtwm.datamodules.windows import Trajectories
+from vtwm.episodes.pieces import recordings
 from vtwm.episodes.schema import Episode, Layout
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
@@ -127,7 +128,7 @@ class Forecaster:
                 f"the stride must be a positive multiple of {self.calibration.stride}, as the bounds were "
                 f"calibrated only for those starts; it is {stride}"
             )
-        evaluation, parts = Evaluation(self.model, self.calibration, len(names), stride), []
+        evaluation, parts = Evaluation(self.model, self.calibration, recordings(store, names), stride), []
         for window in self.trajectories(store, names):
             new, forecast = evaluation.update(window)
             forecast.episode, forecast.start = new.episode.cpu().numpy(), new.start.cpu().numpy()

@@ -82,10 +82,12 @@ class Coverage(Metric):
     episodes: Tensor
     windows: Tensor
 
-    def __init__(self, episodes: int) -> None:
+    def __init__(self, recordings: Sequence[int]) -> None:
+        """A number for each episode. Those that share one are covered only if all of them are."""
         super().__init__(sync_on_compute=False)
+        self.recordings = torch.tensor(recordings)
         # Of each episode: its windows, their misses, the trusted ones' misses, and the windows not trusted.
-        self.add_state("episodes", torch.zeros(episodes, 4), "sum")
+        self.add_state("episodes", torch.zeros(len(recordings), 4), "sum")
         # The margins of all windows, those of the windows in contact, and the number of those.
         self.add_state("windows", torch.zeros(3, dtype=torch.float64), "sum")
 
@@ -98,7 +100,8 @@ class Coverage(Metric):
         self.windows += torch.stack([margin.sum(), margin[contact].sum(), contact.sum()])
 
     def compute(self) -> dict[str, Tensor]:
-        counts = self.episodes[self.episodes[:, 0] > 0]
+        whole = torch.zeros_like(self.episodes).index_add(0, self.recordings, self.episodes)
+        counts = whole[whole[:, 0] > 0]
         (windows, misses, *_), shares = counts.sum(0), (counts > 0).float().mean(0)
         return {
             "margin": self.windows[0] / windows,
@@ -106,5 +109,5 @@ class Coverage(Metric):
             "coverage_frame": 1 - misses / windows,
             "coverage_trajectory": 1 - shares[1],
             "missed_while_trusted": shares[2],
-            "unfamiliar": shares[3],
+            "unfamiliar": (self.episodes[self.episodes[:, 0] > 0, 3] > 0).float().mean(),
         }

@@ -12,6 +12,7 @@ from vtwm.calibration import Calibration
 from vtwm.datamodules.samples import HORIZON, Signals, Window, WindowShape
 from vtwm.datamodules.scratch import Scratch
 from vtwm.datamodules.windows import LATENT, WindowCutter
+from vtwm.episodes.pieces import recordings
 from vtwm.errors import InputError
 from vtwm.module import RunModule
 from vtwm.world import senses
@@ -254,11 +255,10 @@ class WorldModel(RunModule):
 
     def on_test_epoch_start(self) -> None:
         data = self.data
+        tested = {split: recordings(data.store, data.splits[split]) for split in data.test_splits}
         self.evaluations = {
-            split: Evaluation(
-                self, self.calibration, len(data.splits[split]), data.eval_stride, ablations=True
-            )
-            for split in data.test_splits
+            split: Evaluation(self, self.calibration, own, data.eval_stride, ablations=True)
+            for split, own in tested.items()
         }
 
     def test_step(self, window: Window, batch_idx: int, dataloader_idx: int = 0) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from vtwm.calibration import Calibration
+from vtwm.episodes.pieces import recordings
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.stats import conformal
@@ -26,7 +27,8 @@ def recalibrate(
         s for s in ("peak", "height", name) if s in model.layout.signals and s not in store.layout.signals
     ]:
         raise InputError(f"{store.root} has no {missing[0]}, which the model bounds")
-    new = calibrate(model, forecaster.trajectories(store, names), old.alpha, old.stride, old.model)
+    windows = forecaster.trajectories(store, names)
+    new = calibrate(model, windows, old.alpha, old.stride, old.model, recordings=recordings(store, names))
     before, after = (Forecaster(model, each).scored(store, names, old.stride)[1] for each in (old, new))
     maxima = np.array(new.scores[key := name + model.views_of(store.layout.signals)[0]])
     return new, {
