@@ -102,7 +102,7 @@ def test_force_tables_are_read_as_people_save_them(tmp_path, table, options):
         ("fx,fz\n1,1\n2,2\n3,3\n", [], "or else --columns; it has: fx, fz"),
         ("fx,fz\n1,1\n2,2\n3,3\n", ["--columns", "fx", "fz"], "one or three"),
         ("fn\n1\nn/a\n3\n", [], "line 3"),
-        ("fn (V)\n1\n2\n3\n", [], "known units"),
+        ("fn (V)\n1\n2\n3\n", [], "does not convert to N"),
         ("fn\n1\n2\n3\n", ["--force-range", 5, 9], "no normal force from 5 to 9 N"),
         ("fn\n1\n2\n3\n", ["--negate"], "leave out --negate"),
         ("fn\n1\n2\n3\n", ["--offset", 0.1], "--offset"),

@@ -140,9 +140,9 @@ def test_a_mirror_is_stored_as_declared_and_takes_the_peaks_along(tmp_path, caps
     ("entry", "message"),
     [
         ("{keys: pad1, shape: [4, 4]}", "48 channels, but the shape [4, 4] has 16"),
-        ("{keys: pad1, shape: [4.5, 4]}", "whole numbers"),
+        ("{keys: pad1, shape: [4.5, 4]}", "valid integer"),
         ("{keys: pad1, unit: bananas}", "must be a unit"),
-        ("{keys: pad1, role: output}", "must be one of input, forecast, target"),
+        ("{keys: pad1, role: output}", "'input', 'forecast' or 'target', not 'output'"),
         ("{keys: pad1, size: 32}", "there is no camera 'pad1'"),
         ("{keys: torque, unit: N}", "does not convert to N"),
         ("{keys: gel, unit: N}", "no `unit`"),

@@ -4,6 +4,7 @@ import pytest
 from helpers import SHARED, needs_shared, vtwm
 from own_recordings import frame_numbers, imported, refused, write_csv, write_video
 from vtwm.control.episode_log import read_log
+from vtwm.tasks.lift.task import Lift
 
 MS = np.arange(1001)
 FORCE = "rate_hz: 10\nforce: fz\n"
@@ -191,8 +192,8 @@ def test_what_follows_the_last_step_is_reported_and_counts_against_a_certificate
     write_csv(logs / "a.csv", {"t": MS[:950] / 1000, "fz": 1 + 11 * late, "fell": late})
     store = imported(logs, FORCE + "dropped: fell")
     assert store.read("a").peak.max() == 1 and "up to 12 N" in capsys.readouterr().out
-    (record,) = read_log(store.root, budget=8).records.values()
-    assert record.violated.all() and record.dropped.all()
+    (record,) = read_log(store.root, Lift(), budget=8).records.values()
+    assert record.violated.all() and record.failed.all()
     vtwm("inspect", store.root)
     assert "a drop after the last step" in capsys.readouterr().out
 
@@ -222,8 +223,8 @@ def test_linked_folders_count_once_and_split_patterns_ignore_case(logs, tmp_path
 def test_nothing_within_the_tare_counts(logs):
     write_csv(logs / "a.csv", {"t": MS / 1000, "fz": 50 * (MS == 0) + (MS > 500), "fell": MS < 100})
     store = imported(logs, "rate_hz: 10\nforce: {keys: fz, tare: 0.2}\ndropped: fell")
-    (record,) = read_log(store.root, budget=8).records.values()
-    assert not record.violated.any() and not record.dropped.any()
+    (record,) = read_log(store.root, Lift(), budget=8).records.values()
+    assert not record.violated.any() and not record.failed.any()
 
 
 def write_ati(logs, counts, forces):

@@ -100,7 +100,7 @@ def test_a_bad_file_is_named_and_leaves_nothing(tmp_path, capsys):
     source.write_bytes(source.read_bytes()[:5000])
     assert "demo.hdf5 is not a whole HDF5 file" in refused(capsys, source)
     h5py.File(source, "w").close()
-    assert "not in robomimic's layout" in refused(capsys, source)
+    assert "holds no arrays" in refused(capsys, source)
 
 
 @needs_shared

@@ -61,14 +61,14 @@ def test_what_pythons_csv_module_writes_is_read_exactly(tmp_path_factory, rows, 
     table = read_table(path)
     assert table.numbers("x").tolist() == [number for number, _ in rows]
     assert table.text("note") == [note.strip() for _, note in rows]
-    assert table.lines == list(range(2, len(rows) + 2))
+    assert table.lines.tolist() == list(range(2, len(rows) + 2))
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("title\n\nt,fz\n0,1\n\n1,oops\n", "line 6: fz 'oops' is not a finite number"),
-        ("t,fz\n0,1\n1,2\n2", "line 4: fz '' is not a finite number"),
+        ("t,fz\n0,1\n1,2\n2\n", "line 4: fz '' is not a finite number"),
         ("fz,t\n0,1\n#DIV/0!,2\n", "line 3: fz '#DIV/0!' is not a finite number"),
         ("t,fz\n0,1e999\n", "line 2: fz '1e999' is not a finite number"),
         ('t,fz\n0,"1,234"\n', "could mean thousands or decimals"),
@@ -76,7 +76,7 @@ def test_what_pythons_csv_module_writes_is_read_exactly(tmp_path_factory, rows, 
         ("t;fz\n0,5;2.000\n0,6;1.000\n0,7;5\n", "line 2: fz '2.000' could mean thousands"),
         ("t;fz\n0.5;2,000\n0.6;1,000\n0.7;5\n", "line 2: fz '2,000' could mean thousands"),
         ("t,fz,fy\n0,12.5,0\n1,12.5,0\n2,1", "line 4: the last row is cut short"),
-        ("t;fz\n0;1,5\n1;2.5\n", "has a comma in a column with decimal points"),
+        ("t;fz\n0;1,5\n1;2.5\n", "has a comma among decimal points"),
         ("t,fz\n0,1\n1,2\n2,3,5\n", "line 4: 3 values under 2 column names"),
         ("t,fz,Fz\n0,1,2\n", "more than one column 'fz'"),
         ("t,fy\n0,1\n", "no column 'fz'; it has: t, fy"),
@@ -125,7 +125,7 @@ def test_a_row_that_is_commented_out_is_left_out_and_listed(tmp_path, text):
 
 def test_a_row_of_units_joins_the_names(tmp_path):
     table = table_of(tmp_path, "Trial 3, by Ana\nt,fz,note\nms,[mN],-\n0,1,a\n")
-    assert (table.columns, table.lines) == (["t (ms)", "fz (mN)", "note"], [4])
+    assert (table.columns, table.lines.tolist()) == (["t (ms)", "fz (mN)", "note"], [4])
 
 
 def test_a_file_over_the_limit_is_refused_unread(tmp_path):

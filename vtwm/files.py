@@ -67,7 +67,8 @@ def read_yaml(path: Path, as_text: bool = False) -> dict[str, Any]:
     try:
         value = yaml.load(path.read_bytes(), _TextLoader if as_text else _Loader)
     except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
+        hint = 'Put quotes around text such as "*.csv" or "{object}_{trial}", and "state[7:13]" in a list.'
+        raise InputError(f"{path} is not valid YAML: {error}" + f"\n{hint}" * as_text) from None
     if not isinstance(value, dict):
         raise InputError(f"{path} must hold `key: value` settings")
     return value

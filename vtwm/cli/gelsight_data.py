@@ -1,16 +1,17 @@
 """The commands that make a store of GelSight presses."""
 
 from argparse import ArgumentParser
-from dataclasses import fields
 from pathlib import Path
 
 from vtwm.episodes.store import MANIFEST, Store
 from vtwm.errors import InputError
 from vtwm.folders import require_unused
 from vtwm.gelsight import sparsh, synthetic
-from vtwm.gelsight.labels import LabelOptions
-from vtwm.gelsight.recordings import find_recordings, import_recordings, unused_tables
+from vtwm.gelsight.labels import BY_NAME, convert_press
+from vtwm.gelsight.recordings import Presses
 from vtwm.importers.clock import SECONDS
+from vtwm.importers.importing import import_source
+from vtwm.importers.mapping import File, Map, SignalSpec, read_map
 from vtwm.importers.recording import listed
 
 
@@ -83,12 +84,22 @@ def import_(parser: ArgumentParser, argv: list[str]) -> None:
     add("--fps", type=float, help="the frame rate of images, or in place of a video's own")
     add("--align-starts", action="store_true", help="each table begins at its press's first frame")
     add("--offset", type=float, default=0.0, metavar="S", help="seconds to add to the tables' times")
+    add("--map", type=Path, metavar="MAP.yaml", help="`force`, `exclude`, `tags` and `splits`, as for import")
     args = parser.parse_args(argv)
-    options = LabelOptions(**{field.name: getattr(args, field.name) for field in fields(LabelOptions)})
-    recordings = find_recordings(args.source)
-    _describe(import_recordings(args.source, recordings, args.out, options, args.fps))
-    if unused := unused_tables(args.source, recordings):
-        print(f"Left out force tables that have no frames: {listed(unused, 4)}.")
+    mapping = read_map(args.map) if args.map else Map()
+    given = {*mapping.signals, *mapping.model_fields_set} - {"signals", "force", "exclude", "tags", "splits"}
+    if given:
+        raise InputError(f"{args.map}: `{min(given)}` has no meaning for presses")
+    force = mapping.signals.get("force", SignalSpec(keys=[BY_NAME]))
+    changes = {"keys": args.columns or force.keys, "offset": [args.offset] if args.offset else force.offset}
+    mapping.signals["force"] = force.model_copy(update=changes)
+    table = File(path="*").model_copy(update={"time": args.time_column, "time_unit": args.time_unit})
+    mapping.files = {"forces": table, "frames": File(path="*").model_copy(update={"rate_hz": args.fps})}
+    source = Presses(args.source, table, args.fps)
+    options = {name: getattr(args, name) for name in ("negate", "align_starts", "force_range")}
+    _describe(import_source(source, mapping, args.out, convert=convert_press, **options))
+    if source.unused:
+        print(f"Left out force tables that have no frames: {listed(source.unused, 4)}.")
 
 
 COMMANDS = {"synthetic": generate, "download": download, "import": import_}

@@ -51,7 +51,7 @@ def _require_no_hidden_rows(table: CsvTable, flag: str) -> None:
         if is_row(line) and line.count(table.separator) >= len(table.columns) - 1:
             raise InputError(f"{table.path}, line {number}: a row stands above the header")
     for column in range(len(table.columns)):
-        for last, cell in zip(table.lines, table.rows.column(column).to_pylist(), strict=True):
+        for last, cell in zip(table.lines, table.rows[column].to_pylist(), strict=True):
             if "\n" in cell and any(map(is_row, cell.splitlines()[1:])):
                 raise InputError(
                     f"{table.path}, line {last}: a stray quotation mark has joined rows into one"

@@ -13,7 +13,7 @@ from vtwm.errors import InputError
 from vtwm.gelsight import figures
 from vtwm.gelsight.envelope import FACES
 from vtwm.gelsight.estimator import ForceEstimator
-from vtwm.gelsight.recordings import Recording
+from vtwm.gelsight.recordings import PressFiles
 from vtwm.importers.video import read_image
 from vtwm.parallel import threaded
 from vtwm.results import Results, Table
@@ -21,7 +21,7 @@ from vtwm.results import Results, Table
 
 def predict(estimator: ForceEstimator, source: Path, rest: Path | None, fps: float | None) -> Results:
     """The table and figure `forces` for a video, a folder of images or one image, with any cautions."""
-    recording = Recording(source.name, source.resolve())
+    recording = PressFiles(source.name, source.resolve())
     rest = rest or recording.rest
     familiar = rest is not None and estimator.tare(estimator.prepare(read_image(rest), rest))
     places: list[tuple[Any, ...]] = []

@@ -1,20 +1,21 @@
-"""Imports a folder of presses: a video or a folder of images each, with a force table."""
+"""A folder of presses, as the importer's source: a video or a folder of images each, and a force table."""
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field
-from functools import cache, cached_property
+from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
-from vtwm.episodes.presses import press, shrink
-from vtwm.episodes.schema import Episode
-from vtwm.episodes.store import Store, writing
+from vtwm.episodes.presses import shrink
 from vtwm.errors import InputError
-from vtwm.files import stamp, walk
-from vtwm.gelsight.labels import LabelOptions, read_labels
+from vtwm.files import walk
+from vtwm.gelsight.pickles import read_pickle
 from vtwm.importers import clock
+from vtwm.importers.log_tables import series_of, table_times, time_column
+from vtwm.importers.mapping import File
+from vtwm.importers.recording import Recording, Series, Source, numbered, reading
 from vtwm.importers.tables import read_table
 from vtwm.importers.tagging import add_from_table, add_to_splits, tagged_splits, unified
 from vtwm.importers.video import (
@@ -26,7 +27,6 @@ from vtwm.importers.video import (
     read_frames,
     read_image,
 )
-from vtwm.parallel import threaded
 
 INDEX = "presses.csv"
 TRIAL = re.compile(r"[\W_]*((?<![a-z])(t|trial|take|press|run)[\W_]*)?\d+$", re.IGNORECASE)
@@ -43,7 +43,7 @@ def _listing(folder: Path) -> dict[str, Path]:
 
 
 @dataclass(frozen=True)
-class Recording:
+class PressFiles:
     name: str
     frames: Path
     """A video, or a folder of images."""
@@ -89,117 +89,100 @@ def _is_rest(name: str) -> bool:
     return Path(name).stem.rpartition("_")[2].casefold() == "rest"
 
 
-def _is_press(folder: Recording, inner: list[str]) -> bool:
+def _is_press(folder: PressFiles, inner: list[str]) -> bool:
     """Images beside `inner` folders may be photos of the rig, unless they have a table."""
     if all(_is_rest(path.name) for path in image_files(folder.frames)):
         return False
     return not inner or (set(inner).isdisjoint(ALONE) and folder.companion("forces", TABLES) is not None)
 
 
-def find_recordings(source: Path) -> list[Recording]:
+def _find(source: Path) -> list[PressFiles]:
     found, listing = [], cache(_listing)
     for folder, inner, files in walk(source.resolve()):
         videos = [folder / file for file in files if file.lower().endswith(VIDEO_SUFFIXES)]
-        has_frames = not videos and _is_press(Recording("", folder, listing), inner)
+        has_frames = not videos and _is_press(PressFiles("", folder, listing), inner)
         for frames in [folder] if has_frames else videos:
             name = (frames if has_frames else frames.with_suffix("")).relative_to(source.resolve())
             name = name.parent if name.name in ALONE else name
-            found.append(Recording(name.as_posix() if name.name else source.resolve().name, frames, listing))
+            found.append(PressFiles(name.as_posix() if name.name else source.resolve().name, frames, listing))
     if not found:
         cause = "holds no videos and no folders of images" if source.is_dir() else "is not a folder"
         raise InputError(f"{source} {cause}")
     return sorted(found, key=lambda recording: natural(recording.name))
 
 
-def import_recordings(
-    source: Path, recordings: list[Recording], out: Path, options: LabelOptions, fps: float | None = None
-) -> Store:
-    names = [recording.name for recording in recordings]
-    if len(set(names)) < len(names):
-        raise InputError(f"{source} has two recordings named {max(names, key=names.count)}")
-    index = _listing(source).get(INDEX)
-    tags = _tags(names, index)
-    placed = tagged_splits(tags)
-    tables = {recording.name: _force_table(recording) for recording in recordings}
+class Presses(Source):
+    """Each has the series `forces` and the cameras `frames` and, if it has that image, `rest`.
 
-    def read(recording: Recording) -> Episode:
-        return _read(recording, tables[recording.name], tags[recording.name], options, fps)
+    Rows with no clock have their numbers for times, and frames with none have NaN.
+    """
 
-    first = read(recordings[0])
-    recipe = {"importer": "gelsight", "folder": source.resolve().name, "presses": len(names), "fps": fps}
-    files = [file for r in recordings for file in (r.frames, r.rest, r.companion("times", (".csv",)))]
-    recipe["files"] = stamp(filter(None, [*files, *tables.values(), index]))
-    with writing(out, recipe | asdict(options), [first.force.shape[1] - 1]) as writer:
-        missing = [recording for recording in recordings if recording.name not in writer]
-        for episode in threaded(lambda each: first if each.name == first.name else read(each), missing):
-            writer.add(episode)
-        return writer.finish(add_to_splits({}, names, placed))
+    kind = "gelsight"
+
+    def __init__(self, path: Path, table: File, fps: float | None = None) -> None:
+        """`table` says how the force tables keep time."""
+        self.path, self.table, self.fps = path, table, fps
+        found = _find(path)
+        self.names, self.presses = [each.name for each in found], {each.name: each for each in found}
+        if len(self.presses) < len(found):
+            raise InputError(f"{path} has two recordings named {max(self.names, key=self.names.count)}")
+        self.tags = _tags(self.names, index := _listing(path).get(INDEX))
+        self.splits = add_to_splits({}, self.names, tagged_splits(self.tags))
+        companions = (each.companion(role, TABLES) for each in found for role in ("forces", "times"))
+        self.files = list(filter(None, [*(f for p in found for f in (p.frames, p.rest)), *companions, index]))
+        files = {folder / file for folder, _, files in walk(path.resolve()) for file in files} - set(
+            self.files
+        )
+        tables = (file for file in files if file.suffix.lower() in TABLES and "forces" in file.stem.lower())
+        self.unused = sorted(str(file.relative_to(path.resolve())) for file in tables)
+
+    def read(self, name: str) -> Recording:
+        press = self.presses[name]
+        if not (table := press.companion("forces", TABLES)):
+            raise InputError(f"{press.frames} has no force table; put {press.stem}_forces.csv beside it")
+        cameras = {"frames": partial(self._frames, press)}
+        cameras |= {"rest": partial(_rest, press.rest)} if press.rest else {}
+        return Recording({"forces": self._forces(table)}, dict(cameras), dict(self.tags[name]))
+
+    def _forces(self, path: Path) -> Series:
+        if path.suffix == ".pkl":
+            with reading(f"{path} does not hold an array of forces"):
+                forces = np.array(loaded := read_pickle(path), dtype=float).reshape(len(loaded), -1)
+            forces[~np.isfinite(forces).all(axis=1)] = np.nan
+            rows = partial(np.arange, len(forces), dtype=float)
+            return Series(numbered(forces.shape[1]), rows, lambda picked: forces[:, picked], sparse=True)
+        table = read_table(path)
+        if time_column(table, self.table) or clock.counted_times(table) is not None:
+            return series_of(table, self.table, partial(table_times, table, self.table, None, "forces"))
+        series = series_of(table, self.table, partial(np.arange, len(table.lines), dtype=float))
+        series.measured = False
+        return series
+
+    def _frames(self, press: PressFiles) -> Iterator[tuple[float, np.ndarray]]:
+        """On the clock of the press's table of times, or else on their own."""
+        frames = [(f.time, shrink(f.image, press.frames)) for f in press.read(self.fps, without=press.rest)]
+        times = np.array([time for time, _ in frames], float)
+        if path := press.companion("times", (".csv",)):
+            table = read_table(path)
+            times = clock.read_times(table, clock.time_column(table) or "time")
+            if len(times) != len(frames):
+                raise InputError(f"{path} has {len(times)} times for {len(frames)} frames")
+            if (step := clock.period(times)) > 10:
+                raise InputError(f"{path} has a frame every {step:g} s; name its unit, as in `time (ms)`")
+        return zip(times, (image for _, image in frames), strict=True)
 
 
-def unused_tables(source: Path, recordings: list[Recording]) -> list[str]:
-    """The force tables that have no frames."""
-    used = {_force_table(recording) for recording in recordings}
-    tables = (folder / file for folder, _, files in walk(source.resolve()) for file in files)
-    named = (path for path in tables if path.suffix.lower() in TABLES and "forces" in path.stem.lower())
-    return sorted(str(path.relative_to(source.resolve())) for path in named if path not in used)
-
-
-def _force_table(recording: Recording) -> Path:
-    if table := recording.companion("forces", TABLES):
-        return table
-    raise InputError(f"{recording.frames} has no force table; put {recording.stem}_forces.csv beside it")
+def _rest(path: Path) -> Iterator[tuple[float, np.ndarray]]:
+    yield np.nan, shrink(read_image(path), path)
 
 
 def _tags(names: list[str], index: Path | None) -> dict[str, dict[str, str]]:
     """Each press's `object` and `folder`, from its path, and then its row of presses.csv."""
+    paths = {name: Path(name) for name in names}
     tags = {
-        name: {
-            "object": TRIAL.sub("", Path(name).name) or Path(name).parent.name,
-            "folder": str(Path(name).parent),
-        }
-        for name in names
+        n: {"object": TRIAL.sub("", p.name) or p.parent.name, "folder": str(p.parent)}
+        for n, p in paths.items()
     }
     if index:
         add_from_table(index, tags, "press")
     return unified(tags)
-
-
-def _read(
-    recording: Recording, table: Path, tags: dict[str, str], options: LabelOptions, fps: float | None
-) -> Episode:
-    images, stamps = [], []
-    rest = recording.rest
-    for frame in recording.read(fps, without=rest):
-        images.append(shrink(frame.image, recording.frames))
-        stamps.append(frame.time)
-    times = _frame_times(recording, stamps)
-    forces = read_labels(table, len(images), times, options)
-    labelled = np.isfinite(forces).all(1)
-    normal = forces[labelled, -1]
-    if np.quantile(normal, 0.1) < -0.1 - 3 * max(normal.max(), 0):
-        raise InputError(
-            f"{table}: the normal force is mostly negative, but compression must be positive; "
-            f"{'leave out' if options.negate else 'give'} --negate"
-        )
-    if not rest and forces[0, -1] > max(0.1, normal.max() / 4):
-        tags = tags | {"rest": "pressed"}
-    reference = shrink(read_image(rest), rest) if rest else images[0]
-    return press(
-        recording.name, reference, np.stack(images), forces, tags, np.flatnonzero(~labelled).tolist()
-    )
-
-
-def _frame_times(recording: Recording, stamps: list[float | None]) -> np.ndarray | None:
-    """(frames,) s, from the press's table of times, or else the frames' own `stamps`."""
-    if path := recording.companion("times", (".csv",)):
-        table = read_table(path)
-        times = clock.read_times(table, clock.time_column(table) or "time")
-        if len(times) != len(stamps):
-            raise InputError(f"{path} has {len(times)} times for {len(stamps)} frames")
-        if (step := clock.period(times)) > 10:
-            raise InputError(f"{path} has a frame every {step:g} s; name its unit, as in `time (ms)`")
-        return times
-    if None in stamps:
-        return None
-    clock.check_times(np.array(stamps), f"{recording.frames}: its clock")
-    return np.array(stamps)

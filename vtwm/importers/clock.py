@@ -1,7 +1,6 @@
 """Time columns, and causal resampling from one clock's samples onto another's."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -106,16 +105,23 @@ def read_times(table: CsvTable, column: str, unit: str | None = None) -> np.ndar
     elif (fraction := key(column).replace("stamp.sec", "stamp.nanosec")) != key(column) and fraction in table:
         times = table.numbers(column) + table.numbers(fraction) * SECONDS["ns"]
     else:
-        values = table.numbers(column)
-        check_times(values, f"{table.path}: {column}", table.lines)
-        return values * SECONDS[unit or _name_and_unit(column)[1] or _likely_unit(table, column, values)]
+        if not (unit := unit or _name_and_unit(column)[1]):
+            stated = stated_unit(table, column, "time", lambda unit: bool(_name_and_unit(f"t_{unit}")[1]))
+            unit = _name_and_unit(f"t_{stated}")[1]
+        return in_seconds(table.numbers(column), column, unit, f"{table.path}: ", table.lines)
     check_times(times, f"{table.path}: {column}", table.lines)
     return times
 
 
-def _likely_unit(table: CsvTable, column: str, values: np.ndarray) -> str:
-    if stated := stated_unit(table, column, "time", lambda unit: bool(_name_and_unit(f"t_{unit}")[1])):
-        return _name_and_unit(f"t_{stated}")[1] or "s"
+def in_seconds(
+    values: np.ndarray, name: str, unit: str | None, place: str = "", lines: np.ndarray | None = None
+) -> np.ndarray:
+    """(N,) s, checked, from a clock of that `name`."""
+    check_times(values, place + name, lines)
+    return values * SECONDS[unit or _name_and_unit(name)[1] or _likely_unit(values, name, place)]
+
+
+def _likely_unit(values: np.ndarray, column: str, place: str) -> str:
     for unit in ("ms", "us", "ns", "s"):
         if 1e9 <= values[0] * SECONDS[unit] < 1e10 and (unit != "s" or period(values) < 100):
             return unit
@@ -125,7 +131,7 @@ def _likely_unit(table: CsvTable, column: str, values: np.ndarray) -> str:
     # A few rows at fractions of a second are events, such as commands.
     if (step := period(values)) > 0.21 and (whole or len(values) > 50):
         raise InputError(
-            f"{table.path}: {column} states no unit and steps by {step:.4g}: is it in s, ms or us? "
+            f"{place}{column} states no unit and steps by {step:.4g}: is it in s, ms or us? "
             f"Name it like `{column} (ms)`, or give a map's `time_unit` or gelsight's --time-unit"
         )
     return "s"
@@ -144,7 +150,7 @@ def _date(cell: str, table: CsvTable, row: int) -> float:
     return 3600 * hour + 60 * int(match[2]) + float(match[3].replace(",", "."))
 
 
-def check_times(times: np.ndarray, where: str, lines: Sequence[int] = ()) -> None:
+def check_times(times: np.ndarray, where: str, lines: np.ndarray | None = None) -> None:
     """Refuse a clock (N,) s that is not finite, runs backwards or mostly stands still."""
     if not np.isfinite(times).all():
         raise InputError(f"{where} is not finite at row {np.isfinite(times).argmin() + 1}")
@@ -152,7 +158,7 @@ def check_times(times: np.ndarray, where: str, lines: Sequence[int] = ()) -> Non
     if (steps < 0).any():
         row = int((steps < 0).argmax()) + 1
         raise InputError(
-            f"{where} runs backwards at row {row + 1}" + (f", line {lines[row]}" if lines else "")
+            f"{where} runs backwards at row {row + 1}" + ("" if lines is None else f", line {lines[row]}")
         )
     if np.count_nonzero(steps) < len(steps) / 2:
         raise InputError(
@@ -163,7 +169,8 @@ def check_times(times: np.ndarray, where: str, lines: Sequence[int] = ()) -> Non
 
 def period(times: np.ndarray, burst: int = 16) -> float:
     """s, the usual step of a checked clock; 0 for a single sample. Up to `burst` may come at once."""
-    times = times[np.append(True, np.diff(times) > 0)]
+    if not (rises := times[1:] > times[:-1]).all():
+        times = times[np.append(True, rises)]
     span = min(max(len(times) // 8, 1), burst)
     steps = (times[span:] - times[:-span]) / span
     # Sorting is several times faster than a median here, as most steps are equal.
@@ -179,9 +186,12 @@ def summary(times: np.ndarray) -> dict[str, float]:
     }
 
 
-def latest(times: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """(T,) the last sample at or before each of `at`, or −1. A rounding error does not make one late."""
-    return np.searchsorted(times, at + 0.01 * period(times, 1), side="right") - 1
+def latest(times: np.ndarray, at: np.ndarray, step: float | None = None) -> np.ndarray:
+    """(T,) the last sample at or before each of `at`, or −1. A rounding error does not make one late.
+
+    `step` is the clock's `period` with no bursts, if that is known.
+    """
+    return np.searchsorted(times, at + 0.01 * (step or period(times, 1)), side="right") - 1
 
 
 def covered(times: np.ndarray, at: np.ndarray) -> np.ndarray:

@@ -22,9 +22,10 @@ USUAL = {name: signal for signal, names in robomimic.KEYS.items() for name in na
 KINDS = {
     "peak": r"peak",
     "force": r"force|tactile|touch|wrench|load|weight|normal|taxel|txl|xela|(^|[_.])(f_?[xyzn]|ft)($|[_.])",
-    "unseen": r"object|cube|marker|target|goal",
+    "unseen": r"object|cube|marker|target|goal|demo_(start|end)",
+    "effort": r"effort",
     "action": r"action|command|cmd",
-    "proprio": r"joint|position|width|velocit|orientation|(^|[_./])(pos|vel|quat|rpy|pose)($|[_.\d])",
+    "proprio": r"joint|position|width|velocit|orientation|(^|[_./])(q?pos|q?vel|quat|rot|rpy|pose)($|[_.\d])",
 }
 """How names tend to go. The first that fits counts."""
 FINGERS = re.compile(r"finger|tactile|touch|pad|taxel|left|right|grip")
@@ -41,7 +42,7 @@ def quoted(value: Any) -> str:
 
 
 def sort_channels(recording: Recording) -> dict[str, Channels]:
-    """By kind: a standard signal, `torque`, `taxels`, `unseen` for an object's state, or `other`."""
+    """By kind: a standard signal, `torque`, `taxels`, `effort`, `unseen` by a robot, or `other`."""
     found: dict[str, Channels] = {}
     for name, series in recording.series.items():
         kinds = {i: _kind(series.channels[i], _unit(series, i)) for i in series.data}
@@ -97,6 +98,8 @@ def signal_lines(recording: Recording, found: dict[str, Channels]) -> list[str]:
         propose("torque", settings, "add its unit; if the first three are forces, move them to `force`" * six)
     for name, own in _by_series(found.get("taxels", [])).items():
         propose(name, {"keys": _keys(recording, own), **_taxels(recording.series[name], own)})
+    if efforts := found.get("effort"):
+        propose("effort", {"keys": _keys(recording, efforts), "role": "forecast"}, "add its unit")
     for signal in ("action", "proprio", "peak", "height", "support", "contact", "reward"):
         channels = found.get(signal, [])
         if signal == "proprio":  # arrays each have a unit of their own
@@ -156,8 +159,10 @@ def _keys(recording: Recording, channels: Channels) -> list[str]:
             keys.append(f"{name}[{numbers[0]}:{numbers[-1] + 1}]")
         else:
             for i in numbers:
-                clear = _picks(recording, series.channels[i]) == (name, [i])
-                keys.append(series.channels[i] if clear else f"{name}[{i}]")
+                spellings = [series.channels[i], f"{name}[{series.channels[i]}]"]
+                keys.append(
+                    next((s for s in spellings if _picks(recording, s) == (name, [i])), f"{name}[{i}]")
+                )
     return keys
 
 

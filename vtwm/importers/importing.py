@@ -3,17 +3,19 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
+from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
-from vtwm.episodes.schema import Layout
+from vtwm.episodes.pieces import ONE_RECORDING, PIECE_OF
+from vtwm.episodes.schema import Layout, role_of
 from vtwm.episodes.signals import STANDARD
-from vtwm.episodes.store import Store, writing
+from vtwm.episodes.store import Entry, Store, writing
 from vtwm.errors import InputError
 from vtwm.files import stamp
-from vtwm.importers.conversion import Converted, convert
+from vtwm.importers import conversion
+from vtwm.importers.conversion import Converted
 from vtwm.importers.mapping import Map, SignalSpec
 from vtwm.importers.mirror import declared_mirror
 from vtwm.importers.recording import Source, fits_any
@@ -30,12 +32,14 @@ def import_source(
     mapping: Map,
     out: Path,
     progress: Callable[[int, int], object] = lambda done, total: None,
+    convert: Callable[..., Converted] = conversion.convert,
+    **options: Any,
 ) -> Store:
-    """Import, or continue an interrupted import of the same files through the same map."""
+    """Import, or continue an interrupted import of the same files through the same map.
+
+    `convert` makes a recording's episodes, and is given the `options`.
+    """
     rate_hz = mapping.rate_hz or source.rate_hz
-    timed = source.kind == "logs" or any(s.tare or s.offset for s in mapping.signals.values())
-    if timed and not rate_hz:
-        raise InputError(f"{source.path} has no rate of its own; give the map a `rate_hz`, such as 20")
     names = [name for name in source.names if not fits_any(name, mapping.exclude)]
     if not names:
         raise InputError(f"the map's `exclude` leaves no episode of {source.path}")
@@ -45,40 +49,54 @@ def import_source(
 
     def read(name: str) -> Converted | InputError:
         try:
-            with blaming(source, name):
-                recording = source.read(name)
+            with blaming(source, name), closing(source.read(name)) as recording:
                 recording.tags |= tags[name]
-                return convert(name, recording, mapping.signals, rate_hz or 1.0)
+                return convert(name, recording, mapping, rate_hz, **options)
         except InputError as error:
             return error
 
     if (first := next(faults.sound(map(read, names)), None)) is None:
         raise faults.error()
-    with blaming(source, first.episode.name):
+    with blaming(source, first.name):
         symmetries = declared_mirror(mapping.mirror, first)
         facts = first.normals, rate_hz, list(first.signals.values()), mapping.task, symmetries
-        Layout.of({name: x.shape[1:] for name, x in first.episode.arrays.items()}, *facts)
+        Layout.of({name: x.shape[1:] for name, x in first.episodes[0].arrays.items()}, *facts)
     recipe = {
         "importer": source.kind,
         "name": source.path.resolve().name,
         "files": stamp([*source.files, *tag_tables(source.path, mapping)]),
-        "map": asdict(mapping),
+        "map": mapping.model_dump(include=set(Map.model_fields), exclude_defaults=True) | options,
         "channels": first.channels,
     }
     with writing(out, recipe, *facts) as writer:
-        later = [name for name in names[names.index(first.episode.name) + 1 :] if name not in writer]
-        each = map if source.kind == "robomimic" else threaded  # HDF5 serves one thread at a time
-        for converted in faults.sound(chain([first] * (first.episode.name not in writer), each(read, later))):
+        made = {name: [name] for name in names if name in writer}
+        later = [name for name in names[names.index(first.name) + 1 :] if name not in made]
+        each = threaded if source.threads else map
+        for converted in faults.sound(chain([first], each(read, later))):
+            kept = [episode for episode in converted.episodes if not fits_any(episode.name, mapping.exclude)]
+            made[converted.name] = [episode.name for episode in kept]
             try:
-                with blaming(source, converted.episode.name):
+                with blaming(source, converted.name):
                     _check_channels(converted, first, mapping.signals)
-                    writer.add(converted.episode)
+                    for episode in (episode for episode in kept if episode.name not in writer):
+                        writer.add(episode)
             except InputError as error:
                 faults.add(error)
-            progress(len(writer.entries), len(names))
+            progress(len(made), len(names))
         if faults.errors:
             raise faults.error()
+        splits = {split: [e for name in own for e in made.get(name, [name])] for split, own in splits.items()}
+        _check_pieces(splits, writer.entries)
         return writer.finish(splits)
+
+
+def _check_pieces(splits: dict[str, list[str]], entries: dict[str, Entry]) -> None:
+    roles = {name: role for split, names in splits.items() if (role := role_of(split)) for name in names}
+    seen: dict[str, str] = {}
+    for name, entry in entries.items():
+        first = seen.setdefault(entry.tags[PIECE_OF], name) if PIECE_OF in entry.tags else name
+        if roles.get(first, "train") != roles.get(name, "train"):
+            raise InputError(f"episodes {first} and {name} are in different splits, but {ONE_RECORDING}")
 
 
 class Faults:
@@ -108,7 +126,7 @@ class Faults:
             if not more or more + 1 in (MAX_FAULTS, len(self.source.names)):
                 return InputError(self.errors[0])
         count = f"{'at least ' * (len(self.errors) == MAX_FAULTS)}{len(self.errors)} episodes"
-        advice = f"{count} cannot be imported; mend them, or list them in the map's `exclude`:"
+        advice = f"{count} cannot be imported; mend them, or list them in a map's `exclude`:"
         return InputError("\n- ".join([advice, *self.errors]))
 
 
@@ -140,7 +158,7 @@ def _check_channels(converted: Converted, first: Converted, specs: dict[str, Sig
                 doubtful = lone and factor(unit or other or "", target) != 1
             if doubtful or name_and_unit(name)[0] != name_and_unit(usual)[0]:
                 raise InputError(
-                    f"{signal} has {_with_unit(name, unit)} where episode {first.episode.name} has "
+                    f"{signal} has {_with_unit(name, unit)} where episode {first.name} has "
                     f"{_with_unit(usual, other)}"
                 )
 

@@ -18,7 +18,7 @@ from vtwm.episodes.schema import role_of
 from vtwm.errors import InputError
 from vtwm.files import read_json
 from vtwm.importers import clock
-from vtwm.importers.recording import Recording, Series, numbered, on_arrival, reading
+from vtwm.importers.recording import Recording, Series, Source, numbered, on_arrival, reading
 from vtwm.importers.units import name_and_unit
 from vtwm.importers.video import read_frames, read_image
 
@@ -66,7 +66,7 @@ class Columns:
             return self.known[name]
 
 
-class LeRobot:
+class LeRobot(Source):
     kind = "LeRobot"
 
     def __init__(self, path: Path, time: str = "timestamp") -> None:
@@ -80,7 +80,7 @@ class LeRobot:
             self.fps = float(self.info["fps"])
             if not 0 < self.fps < math.inf:
                 raise InputError(f"{path / INFO}: fps must be positive, not {self.fps}")
-            self.rate_hz: float | None = self.fps
+            self.rate_hz = self.fps
             listing = sorted(self._listing(), key=lambda episode: episode["episode_index"])
             self.episodes = {f"episode_{episode['episode_index']:06d}": episode for episode in listing}
             self.names = list(self.episodes)

@@ -49,7 +49,7 @@ def guess_files(present: list[str]) -> dict[str, File]:
         name = key(match[1][1:]) if shared else "video" if is_video(file) else "log"
         pattern = "*" + (match[0] if shared else Path(file).suffix).lower()
         files.setdefault(pattern, name if name not in files.values() else f"{name}_{len(files)}")
-    return {name: File(pattern) for pattern, name in files.items()}
+    return {name: File(path=pattern) for pattern, name in files.items()}
 
 
 def match_files(patterns: dict[str, str], present: list[str]) -> dict[str, dict[str, str]]:

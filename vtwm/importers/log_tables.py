@@ -1,10 +1,8 @@
 """One table of a log: its clock, its trials, and its columns as a series."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pyarrow.compute as pc
@@ -12,11 +10,10 @@ import pyarrow.compute as pc
 from vtwm.episodes.names import key
 from vtwm.errors import InputError
 from vtwm.importers import clock
-from vtwm.importers.cells import flags
 from vtwm.importers.mapping import File
 from vtwm.importers.preamble import counts_per_unit, quantity
 from vtwm.importers.recording import Series, listed
-from vtwm.importers.tables import CsvTable, read_table
+from vtwm.importers.tables import CsvTable
 from vtwm.importers.units import column_unit
 
 RATE = re.compile(r"((sampl(e|ing)|frame)_?)?(frequency|freq|rate|fps|hz)(_hz|_?[(\[]hz[)\]])?")
@@ -56,23 +53,25 @@ def trial_column(table: CsvTable, spec: File) -> str | None:
     return column if restarts.any() and (trials[1:] != trials[:-1])[restarts].all() else None
 
 
-def read_trials(path: Path, column: str, names: tuple[str, ...]) -> dict[str, CsvTable]:
+def trials_of(table: CsvTable, column: str) -> dict[str, CsvTable]:
     """A table's rows by their value in `column`."""
-    table, rows = read_table(path, names=names), defaultdict(list)
-    for row, trial in enumerate(table.text(column)):
-        if not trial:
-            raise InputError(f"{path}, line {table.lines[row]}: {column} is empty")
-        rows[trial].append(row)
-    return {trial: table.only(np.array(own)) for trial, own in rows.items()}
+    trials = table.cells(column).combine_chunks().dictionary_encode()
+    names, codes = trials.dictionary.to_pylist(), np.array(trials.indices)
+    table.refuse(np.array([not name for name in names])[codes], f"{column} is empty")
+    rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return {name: table.only(own) for name, own in zip(names, rows, strict=False)}
 
 
 def series_of(table: CsvTable, spec: File, times: Callable[[], np.ndarray]) -> Series:
     named = {table.index(name) for name in (spec.time, spec.episodes) if name and name in table}
     bookkeeping = frozenset(named | {i for i, name in enumerate(table.columns) if clock.is_bookkeeping(name)})
-    counts = cache(lambda measured: counts_per_unit(table, measured))
+    per_unit = cache(lambda measured: counts_per_unit(table, measured))
+
+    def counts(name: str) -> float:
+        return per_unit(quantity(name)) if table.preamble else 1.0
 
     def filled(index: int) -> np.ndarray:
-        return flags(pc.not_equal(table.rows.column(index), ""))
+        return np.array(pc.binary_length(pc.utf8_trim_whitespace(table.rows[index])), bool)
 
     @cache
     def messages() -> np.ndarray:
@@ -83,20 +82,21 @@ def series_of(table: CsvTable, spec: File, times: Callable[[], np.ndarray]) -> S
     def numbers(index: int) -> np.ndarray:
         name = table.columns[index]
         if (rows := filled(index)).all():
-            return table.numbers(name) / counts(quantity(name))
+            return table.numbers(name) / counts(name)
         if rows.mean() > 0.6:  # no slower sensor's, so an empty cell is a fault unless its row is another's
             rows = rows | ~messages()
         values = np.full(len(rows), np.nan)
         if rows.any():
-            values[rows] = table.only(np.flatnonzero(rows)).numbers(name) / counts(quantity(name))
+            values[rows] = table.only(np.flatnonzero(rows)).numbers(name) / counts(name)
         return values
 
     return Series(
         table.columns,
         times,
-        lambda picked: np.stack(list(map(numbers, picked)), axis=1),
+        lambda picked: np.array(list(map(numbers, picked))).T,
         lambda index, like: column_unit(table, table.columns[index], like),
         measured=True,
         bookkeeping=bookkeeping,
         sparse=True,
+        text=lambda index: table.text(table.columns[index]),
     )

@@ -2,54 +2,58 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
+from vtwm.episodes.pieces import PIECE_OF
 from vtwm.errors import InputError
 from vtwm.importers.log_files import guess_files, is_video, match_files, visible_files
 from vtwm.importers.log_tables import (
-    read_trials,
     series_of,
     stated_rate,
     table_times,
     time_column,
     trial_column,
+    trials_of,
 )
-from vtwm.importers.mapping import File, Map
-from vtwm.importers.recording import Camera, Recording, fits_any, listed
+from vtwm.importers.mapping import Map
+from vtwm.importers.recording import Camera, Recording, Source, fits_any, listed
 from vtwm.importers.tables import TABLE_SUFFIXES, CsvTable, read_table
 from vtwm.importers.tagging import tag_tables
 from vtwm.importers.video import VIDEO_SUFFIXES, natural, read_frames
 
 INDEX = "episodes.csv"
 """The usual name of a table of tags."""
+FORMATS = "CSV logs, ROS bags, MCAP, HDF5 or .npz files, a Zarr replay buffer or a LeRobot data set"
 
 
-class Logs:
+class Logs(Source):
     kind = "logs"
 
     def __init__(self, path: Path, mapping: Map) -> None:
         """`path` is a folder, or one log. Where the map has no `files`, they are guessed from their names."""
         self.path = path
-        self.rate_hz: float | None = None
-        self.splits: dict[str, list[str]] = {}
         self.folder = path if path.is_dir() else path.parent
         tags = {table.resolve() for table in [*tag_tables(path, mapping), self.folder / INDEX]}
         visible = visible_files(path)
         files = [file for file in visible if not fits_any(file, mapping.exclude)]
         self.excluded = sorted(set(visible) - set(files))
         present = [file for file in files if (self.folder / file).resolve() not in tags]
-        self.specs = mapping.files or guess_files(present)
+        self.specs = {
+            name: spec.model_copy(update={"time_unit": spec.time_unit or mapping.time_unit})
+            for name, spec in (mapping.files or guess_files(present)).items()
+        }
         patterns = {name: spec.path for name, spec in self.specs.items()}
         self.tables = [name for name, pattern in patterns.items() if not is_video(pattern)]
         if not self.tables:
-            raise InputError(
-                f"{path} is no robomimic file or LeRobot folder, and no CSV logs are named in it"
-            )
+            raise InputError(f"{path} holds none of these: {FORMATS}")
         for name, spec in self.specs.items():
+            if spec.time and spec.rate_hz:
+                raise InputError(f"the map's `files.{name}` has both `time` and `rate_hz`; keep one")
+            if spec.starts_with and self.specs.get(spec.starts_with, spec).starts_with:
+                raise InputError(f"the map's `files.{name}.starts_with` must name a file on its own clock")
             if spec.time and (is_video(spec.path) or "*" in spec.time):
                 patterns[f"{name} times"] = spec.time
             if isinstance(spec.rate_hz, str):
@@ -65,7 +69,8 @@ class Logs:
         self.names = sorted(
             {n for table in self.tables for n in self.found[table]}, key=lambda n: (natural(n), n)
         )
-        self._read_trials = lru_cache(2 * len(self.tables))(read_trials)  # a table's trials follow each other
+        self._table = lru_cache(1)(self._read_table)  # the first is read to look for trials, too
+        self._trials_in = lru_cache(2 * len(self.tables))(self._read_trials)  # they follow each other
         self.trials = self._trials()
         self.names = list(self.trials) or self.names
         used = [file for episodes in self.found.values() for file in episodes.values()]
@@ -81,30 +86,35 @@ class Logs:
 
     def table(self, file: str, episode: str) -> CsvTable:
         recording, trial = self.trials.get(episode, (episode, None))
-        spec, path = self.specs[file], self.file(file, recording)
-        if trial is None or not spec.episodes:
-            return read_table(path, names=spec.columns or ())
-        if trial not in (trials := self._read_trials(path, spec.episodes, tuple(spec.columns or ()))):
-            raise InputError(f"{path} has no row whose {spec.episodes} is {trial}")
+        if not (column := self.specs[file].episodes):
+            return self._table(file, recording)
+        if trial not in (trials := self._trials_in(file, recording)):
+            raise InputError(f"{self.file(file, recording)} has no row whose {column} is {trial}")
         return trials[trial]
 
-    def _trials(self) -> dict[str, tuple[str, str]]:
+    def _read_table(self, file: str, recording: str) -> CsvTable:
+        return read_table(self.file(file, recording), names=self.specs[file].columns)
+
+    def _read_trials(self, file: str, recording: str) -> dict[str, CsvTable]:
+        return trials_of(self._table(file, recording), self.specs[file].episodes or "")
+
+    def _trials(self) -> dict[str, tuple[str, str | None]]:
         """Where tables hold several episodes: each one's recording, and its value in `episodes`."""
         file, spec = self.tables[0], self.specs[self.tables[0]]
         if len(self.specs) == 1 and not spec.episodes:
             with suppress(InputError):  # reading the episode will say what is wrong
-                table = read_table(self.file(file, self.names[0]), names=spec.columns or ())
-                self.specs = {file: (spec := replace(spec, episodes=trial_column(table, spec)))}
+                spec.episodes = trial_column(self._table(file, self.names[0]), spec)
         if not any(each.episodes for each in self.specs.values()):
             return {}
         for name in (name for name, each in self.specs.items() if not each.episodes or is_video(each.path)):
             raise InputError(f"`files.{name}` must be a table with an `episodes` column too")
-        how = spec.episodes, tuple(spec.columns or ())
-        return {
-            f"{name}/{trial}": (name, trial)
-            for name in self.names
-            for trial in self._read_trials(self.file(file, name), *how)
-        }
+        trials: dict[str, tuple[str, str | None]] = {}
+        for name in self.names:
+            try:
+                trials |= {f"{name}/{trial}": (name, trial) for trial in self._trials_in(file, name)}
+            except InputError:  # it is named with the other bad files, when it is read
+                trials[name] = name, None
+        return trials
 
     def _rate(self, file: str, recording: str) -> float | None:
         rate = self.specs[file].rate_hz
@@ -118,11 +128,15 @@ class Logs:
         if f"{file} times" not in self.patterns:
             return table_times(table, spec, self._rate(file, recording), file) if table else None
         other = next((t for t in tables if self.specs[t].path == spec.time), None)
-        if other and f"{other} times" not in self.patterns and not spec.time_unit:
+        if (
+            other
+            and f"{other} times" not in self.patterns
+            and spec.time_unit in (None, self.specs[other].time_unit)
+        ):
             times = np.asarray(self._times(other, recording, tables))
         else:
             timing = read_table(self.file(f"{file} times", recording))
-            times = table_times(timing, File("", time_unit=spec.time_unit), None, file)
+            times = table_times(timing, spec.model_copy(update={"time": None, "rate_hz": None}), None, file)
         if table and len(times) != len(table.lines):
             raise InputError(f"{table.path} has {len(table.lines)} rows for {len(times)} times")
         return times
@@ -160,7 +174,7 @@ class Logs:
         cameras: dict[str, Camera] = {
             file: partial(frames, file) for file in self.specs if file not in tables
         }
-        return Recording(series, cameras, {"recording": recording} if self.trials else {})
+        return Recording(series, cameras, {PIECE_OF: recording} if self.trials else {})
 
 
 def _frames(

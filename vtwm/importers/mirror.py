@@ -23,7 +23,7 @@ def declared_mirror(orders: dict[str, list[str]], first: Converted) -> Symmetrie
         if len(channels) > 1 and name not in (*orders, "peak"):
             raise InputError(f"the map's `mirror` must say what becomes of {name}: its channels, or `same`")
     if (
-        "peak" in first.episode
+        "peak" in first.episodes[0]
         and "peak" not in orders
         and len(mirror.get("force", ())) > max([0, *first.normals])
     ):

@@ -9,8 +9,7 @@ import numpy as np
 
 from vtwm.episodes.names import key
 from vtwm.errors import InputError
-from vtwm.importers.cells import NUMBER
-from vtwm.importers.tables import SYMBOL, UNIT, CsvTable
+from vtwm.importers.tables import NUMBER, SYMBOL, UNIT, CsvTable
 
 WORDS = {
     "torque": "torques?|moments?",
@@ -20,7 +19,8 @@ WORDS = {
     "mass": "mass",
 }
 AXES = {"torque": "[tm]_?[xyz]", "force": "f_?[xyzn]"}
-IN_PROSE = re.compile(rf"(.*?)(?:\b(?:in|units?|are|is) +|[(\[] *)({SYMBOL.pattern})(?![\w/*^·-])", re.I)
+IN_PROSE = re.compile(rf"(.*?)(?:\b(?:in|units?|are|is) +|[(\[] *)({SYMBOL})(?![\w/*^·-])", re.I)
+IS_SYMBOL = re.compile(SYMBOL, re.I)
 UNCALIBRATED = re.compile("m?V|volts?|counts?", re.I)
 
 
@@ -107,8 +107,8 @@ def _statements(line: str, columns: list[str]) -> Iterator[Statement]:
     label, first = "", False
     for piece, following in zip(pieces, [*pieces[1:], ""], strict=False):
         bare = piece.strip("()[]. ")
-        if SYMBOL.fullmatch(bare) and (_has("units?", label) or re.fullmatch(names, key(label))):
-            yield Statement(label, bare, first and not SYMBOL.fullmatch(following))
+        if IS_SYMBOL.fullmatch(bare) and (_has("units?", label) or re.fullmatch(names, key(label))):
+            yield Statement(label, bare, first and not IS_SYMBOL.fullmatch(following))
             first = False
             continue
         prose = [] if NUMBER.match(following) and not _has("in", piece) else IN_PROSE.findall(piece[:200])

@@ -1,12 +1,13 @@
 """What every importer gives, whatever the files look like, and how a map's keys pick from it."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -43,6 +44,8 @@ class Series:
     """Clocks and counters, which are picked only by name or number."""
     sparse: bool = False
     """Whether NaN marks a row that holds other channels' values only."""
+    text: Callable[[int], list[str]] | None = None
+    """A channel as it was written, where it need not be numbers."""
 
     @property
     def data(self) -> list[int]:
@@ -56,6 +59,7 @@ class Recording:
     tags: dict[str, Any] = field(default_factory=dict)
     paths: dict[str, str] = field(default_factory=dict)
     """The name of the series or camera at each full path, such as `obs/force`."""
+    close: Callable[[], object] = lambda: None
 
     def pick(self, text: str) -> tuple[str, list[int]]:
         """The series and channels that `text` means: `SERIES`, `CHANNEL`, or `SERIES[2, 4:7, CHANNEL]`."""
@@ -76,8 +80,23 @@ class Recording:
             return whole, self._part(whole, ":")
         if (match := PART.fullmatch(text)) and (name := self._find(match[1], self.series)):
             return name, [i for part in match[2].split(",") for i in self._part(name, part.strip())]
+        if fields := self._fields(text):
+            return fields
         known = [*map(self._summary, self.series), *(f"the camera {name}" for name in self.cameras)]
         raise InputError(f"there is no {text!r}; there are: {', '.join(known)}")
+
+    def _fields(self, text: str) -> tuple[str, list[int]] | None:
+        """The channels at or under a part of a path, such as `/ft/wrench/force` or `wrench.force`."""
+        found: dict[tuple[str, str], list[int]] = {}
+        for name, series in self.series.items():
+            for i in series.data:
+                before, match, _ = _path(f"{name}/{series.channels[i]}").partition(_path(text))
+                if match and not text.isdigit():
+                    found.setdefault((name, before + match), []).append(i)
+        if len(found) > 1:
+            choices = listed([path.rstrip("/") for _, path in found])
+            raise InputError(f"{text!r} could be {choices}; write one of those")
+        return next(((name, channels) for (name, _), channels in found.items()), None)
 
     def camera(self, text: str) -> str:
         if name := self._find(text, self.cameras):
@@ -112,6 +131,7 @@ class Recording:
                     f"{name}[{part}] takes in {series.channels[i]}, a clock or counter; "
                     f"the columns count from 0: {self._summary(name)}"
                 )
+        found = found or [i for i in series.data if _path(series.channels[i]).startswith(_path(part))]
         if not found:
             raise InputError(f"there is no {name}[{part}]: {self._summary(name)} has {width} channels")
         return found
@@ -121,39 +141,41 @@ class Recording:
         return name if channels[0].isdigit() else f"{name} ({listed(channels, 16)})"
 
 
-class Source(Protocol):
+class Source:
     """A set of recordings in one format."""
 
     path: Path
     kind: str
     names: list[str]
-    """The episodes, in order."""
-    rate_hz: float | None
-    """The rate of its rows, where it has one."""
-    splits: dict[str, list[str]]
+    """The recordings, in order."""
     files: list[Path]
     """An interrupted import continues only while these are unchanged."""
+    rate_hz: float | None = None
+    """The rate of its rows, where it has one."""
+    splits: Mapping[str, list[str]] = {}
+    unused: Sequence[str] = ()
+    """Files that look like recordings, but are none of them."""
+    excluded: Sequence[str] = ()
+    threads = True
+    """Whether several threads may `read` at once, and gain by it."""
 
     def read(self, name: str) -> Recording:
-        """Several threads may call it at once."""
+        raise NotImplementedError
+
+
+def require_extra(extra: str, module: str, path: Path) -> None:
+    if not find_spec(module):
+        raise InputError(f'{path} is read with {module}; install that with: pip install ".[{extra}]"')
 
 
 @contextmanager
 def reading(failure: str) -> Iterator[None]:
-    """One short message for the many ways in which h5py and Arrow report a damaged or unexpected file."""
+    """One short message for the many ways in which libraries report a damaged or unexpected file."""
     try:
         yield
     except InputError:
         raise
-    except (
-        OSError,
-        LookupError,
-        ValueError,
-        TypeError,
-        AttributeError,
-        ArithmeticError,
-        RuntimeError,
-    ) as error:
+    except Exception as error:
         raise InputError(f"{failure}: {'it lacks ' * isinstance(error, KeyError)}{error}") from None
 
 
@@ -174,6 +196,10 @@ def fits_any(name: str, patterns: Sequence[str]) -> bool:
     """Whether a wildcard pattern fits a path, one of its folders, or its end, in any letter case."""
     within = f"/{name}/".casefold()
     return any(fnmatchcase(within, f"*/{pattern.strip('/').casefold()}/*") for pattern in patterns)
+
+
+def _path(text: str) -> str:
+    return f"/{key(text).replace('.', '/').strip('/')}/"
 
 
 def _named(series: Series, text: str) -> list[int]:

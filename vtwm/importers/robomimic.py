@@ -3,9 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial, reduce
 from operator import getitem
 from pathlib import Path
@@ -15,11 +13,11 @@ import h5py
 import numpy as np
 
 from vtwm.episodes import lift
-from vtwm.episodes.signals import STANDARD
 from vtwm.errors import InputError
+from vtwm.importers.arrays import MAX_BYTES, add_array, datasets, even_times, holds_demos, unit_of
 from vtwm.importers.importing import blaming
 from vtwm.importers.mapping import Map, SignalSpec
-from vtwm.importers.recording import Recording, Series, listed, numbered, on_arrival, reading
+from vtwm.importers.recording import Recording, Source, listed, on_arrival, reading
 from vtwm.importers.video import natural
 
 KEYS = {
@@ -39,22 +37,18 @@ NORMALS = {1: ["0"], 2: ["0", "1"], 3: ["0"], 6: ["0", "3"]}
 """The normal forces in `finger_force`, by its width: each finger's first channel."""
 OWN = ("actions", "rewards", "dones", "states")
 """The layout's own arrays beside `obs`, which these names mean even if an observation shares them."""
-MAX_BYTES = 2**32
 
 
-class Robomimic:
+class Robomimic(Source):
     kind = "robomimic"
+    threads = False  # HDF5 serves one at a time
 
     def __init__(self, path: Path, rate_hz: float | None = None) -> None:
         """`rate_hz` is taken for the rate of a file that states none."""
         self.path, self.files = path, [path]
-        if not path.is_file():
-            raise InputError(f"{path} is not a file")
         with reading(f"{path} is not a whole HDF5 file"):
             self.file = h5py.File(path, "r", locking=False)
-            data = self.file.get("data")
-            if not isinstance(data, h5py.Group) or not len(data):
-                raise InputError(f"{path} has no episodes under `data`, so it is not in robomimic's layout")
+            data = self.file["data"]
             self.names = sorted(data, key=natural)
             self.rate_hz = _rate(data) or rate_hz
             robots = _stated(data, "env_kwargs", "robots")
@@ -77,9 +71,9 @@ class Robomimic:
         if found.get("finger_force") not in NORMALS:
             return None
         keys = {signal: [key for key in keys if key in found] for signal, keys in KEYS.items()}
-        signals = {name: SignalSpec(own, role=STANDARD[name].role) for name, own in keys.items() if own}
-        force = replace(signals["force"], sign=[1], normals=NORMALS[found["finger_force"]])
-        return self.with_task(Map(signals | {"force": force}))
+        signals = {name: SignalSpec(keys=own) for name, own in keys.items() if own}
+        force = SignalSpec(keys=keys["force"], sign=[1], normals=NORMALS[found["finger_force"]])
+        return self.with_task(Map(signals=signals | {"force": force}))
 
     def with_task(self, mapping: Map) -> Map:
         """Declare the lift where `env_args` names it and a Panda, and the map takes its keys as they are."""
@@ -94,7 +88,7 @@ class Robomimic:
             and not (spec.zero or spec.scale or spec.samples or spec.sum or -1 in (spec.sign or ()))
             for name, spec in specs.items()
         )
-        return replace(mapping, task="lift") if same else mapping
+        return mapping.model_copy(update={"task": "lift"}) if same else mapping
 
     def read(self, name: str) -> Recording:
         with reading("it cannot be read"):
@@ -107,7 +101,8 @@ class Robomimic:
             recording = Recording({}, {}, dict(json.loads(demo.attrs.get("condition", "{}"))))
             after = demo.get("next_obs")
             lengths: dict[str, int] = {}
-            arrays = dict(_arrays(demo["obs"], "obs/", 3)) | dict(_arrays(demo, "/", 1))
+            arrays = dict(datasets(demo["obs"], "obs/", 3)) | dict(datasets(demo, "/", 1))
+            arrays = {path: array for path, array in arrays.items() if array.ndim}
             uses = Counter(path.partition("/")[2] for path in arrays)
             for path, array in arrays.items():
                 group, _, key = path.partition("/")
@@ -115,43 +110,14 @@ class Robomimic:
                 recording.paths[path] = name
                 rows = partial(_rows, name, key, array, after if group else None, lengths)
                 steps = len(array) + bool((group and after is not None) or name == "rewards")
-                self._add(recording, name, array, rows, steps)
+                times = partial(even_times, steps, self.rate_hz)
+                add_array(recording, name, array, rows, times, partial(unit_of, array))
         return recording
 
-    def _add(
-        self, recording: Recording, name: str, array: h5py.Dataset, rows: Callable[[], np.ndarray], steps: int
-    ) -> None:
-        rate_hz, shape = self.rate_hz or 1.0, array.shape[1:]
-        if len(shape) == 3:
-            recording.cameras[name] = lambda: ((i / rate_hz, x) for i, x in enumerate(rows()))
-        is_picture = len(shape) == 3 and array.dtype == np.uint8 and min(shape[:2]) >= 8
-        if not is_picture and 0 < (width := math.prod(shape)) <= 2**16:
-            recording.series[name] = Series(
-                numbered(width),
-                partial(_times, steps, rate_hz),
-                lambda picked: rows().reshape(-1, width)[:, picked],
-                lambda channel, like: _unit(array),
-                shape=shape,
-            )
 
-
-def _arrays(group: h5py.Group, prefix: str, depth: int) -> Iterator[tuple[str, h5py.Dataset]]:
-    for key, item in group.items():
-        if isinstance(item, h5py.Group) and depth > 1:
-            yield from _arrays(item, f"{prefix}{key}/", depth - 1)
-        elif isinstance(item, h5py.Dataset) and item.ndim and item.dtype.kind in "biuf":
-            yield prefix + key, item
-
-
-def _unit(array: h5py.Dataset) -> str | None:
-    unit = next((array.attrs[name] for name in ("unit", "units") if name in array.attrs), "")
-    return (unit.decode(errors="replace") if isinstance(unit, bytes) else str(unit)) or None
-
-
-def _times(steps: int, rate_hz: float) -> np.ndarray:
-    if steps * 8 > MAX_BYTES:
-        raise InputError(f"it has {steps} rows, over the limit of {MAX_BYTES // 8}")
-    return np.arange(steps) / rate_hz
+def is_robomimic(path: Path) -> bool:
+    with reading(f"{path} is not a whole HDF5 file"), h5py.File(path, "r", locking=False) as file:
+        return holds_demos(file)
 
 
 def _rows(

@@ -8,7 +8,7 @@ from pathlib import Path
 from vtwm.episodes.names import key, label
 from vtwm.episodes.schema import role_of
 from vtwm.errors import InputError
-from vtwm.importers.mapping import Map, split_name
+from vtwm.importers.mapping import Map
 from vtwm.importers.recording import Source, fits_any, listed
 from vtwm.importers.tables import TABLE_SUFFIXES, read_table
 
@@ -86,6 +86,13 @@ def _left_out(name: str, excluded: Sequence[str]) -> bool:
     return any(fits_any(name + suffix, excluded) for suffix in ("", *TABLE_SUFFIXES))
 
 
+def split_name(text: str, where: str) -> str:
+    """Refuses a name that has no role, as its episodes would be trained on."""
+    if role := role_of(key(text)):
+        return role
+    raise InputError(f"{where}: split {text!r} must be train, valid, calibration, or begin with test")
+
+
 def tagged_splits(tags: Tags) -> dict[str, str]:
     """The split of each episode that has a `split` tag."""
     return {name: split_name(own["split"], f"episode {name}") for name, own in tags.items() if "split" in own}
@@ -98,7 +105,8 @@ def _like(pattern: str, tags: Tags) -> list[str]:
 def assign_splits(source: Source, mapping: Map, tags: Tags) -> dict[str, list[str]]:
     """The source's splits, with each episode that the map or a `split` tag places moved there."""
     placed = tagged_splits(tags)
-    for split, patterns in mapping.splits.items():
+    for text, patterns in mapping.splits.items():
+        split = split_name(text, "the map's `splits`")
         for pattern in patterns:
             # Only a wildcard costs a pass over the names, so that a long list of names stays quick.
             names = [pattern] if pattern in tags else _like(pattern, tags)

@@ -1,8 +1,9 @@
 """A signal's keys, picked from a recording and converted to its unit, each still on its own clock."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from PIL import Image
@@ -42,6 +43,21 @@ class Track:
         """(N, S, C)"""
         return self.values[:, None] if self.window is None else self.window
 
+    @cached_property
+    def period(self) -> float:
+        return clock.period(self.times)
+
+    @cached_property
+    def _step(self) -> float:
+        return clock.period(self.times, 1)
+
+    def latest(self, at: np.ndarray) -> np.ndarray:
+        return clock.latest(self.times, at, self._step)
+
+    def between(self, since: float, until: float) -> slice:
+        """The rows from one time up to another, in s."""
+        return slice(*np.searchsorted(self.times, [since, until]))
+
 
 @dataclass
 class Pick:
@@ -69,12 +85,13 @@ def read_signal(recording: Recording, name: str, spec: SignalSpec) -> tuple[Sign
         _each(getattr(spec, option), default, len(sizes), f"{name}.{option}", "channels")
         for option, default in (("zero", 0), ("scale", 1), ("sign", 1))
     )
-    tracks, own = [], slice(0, 0)
+    tracks, own, gain = [], slice(0, 0), scale * sign * sizes
     for pick, offset in zip(picks, offsets, strict=True):
         own = slice(own.stop, own.stop + pick.samples.shape[1])
         times = pick.series.times() + offset
         window = pick.series.values(pick.samples.ravel().tolist()).reshape(-1, *pick.samples.shape)
-        window = (window - zero[own]) * scale[own] * sign[own] * sizes[own]
+        if zero.any() or (gain != 1).any():
+            window = (window - zero[own]) * gain[own]
         whole = Track(name, pick.origin, pick.names, times, window[:, -1], pick.series.measured, stated[own])
         tracks += [_tared(track, spec.tare) for track in _filled(replace(whole, window=window), pick.series)]
     if spec.sum:
@@ -92,7 +109,7 @@ def read_signal(recording: Recording, name: str, spec: SignalSpec) -> tuple[Sign
     return Signal(name, shape, unit, spec.role, "numbers", channels, spec.threshold), tracks
 
 
-def _each(given: list[float] | None, default: float, count: int, option: str, what: str) -> np.ndarray:
+def _each(given: Sequence[float] | None, default: float, count: int, option: str, what: str) -> np.ndarray:
     if given and len(given) not in (1, count):
         raise InputError(f"the map's `{option}` has {len(given)} entries for {count} {what}")
     return np.resize(np.array(given or [default], dtype=float), count)
@@ -115,6 +132,11 @@ def _pick(recording: Recording, name: str, spec: SignalSpec, text: str) -> Pick:
 def _units(name: str, spec: SignalSpec, picks: list[Pick]) -> tuple[str, np.ndarray, list[str | None]]:
     """The signal's unit, what converts each channel to it, and each channel's unit in the file."""
     unit = STANDARD[name].unit if name in STANDARD else spelled(spec.unit or "")
+    if spec.unit and not (factor(spec.unit, unit) if name in STANDARD else is_unit(unit)):
+        needed = (
+            f"convert to {unit}" if name in STANDARD else "be a unit such as N*m, rad/s or kPa, or counts"
+        )
+        raise InputError(f"the map's `{name}.unit` must {needed}, not {spec.unit!r}; `scale` converts others")
     channels = [channel for pick in picks for channel in pick.names]
     stated = [pick.series.unit(i, unit) for pick in picks for i in pick.samples[-1].tolist()]
     if name not in STANDARD:
@@ -150,13 +172,13 @@ def _size(name: str, spec: SignalSpec, unit: str, stated: str | None, channel: s
 
 def _filled(track: Track, series: Series) -> Iterator[Track]:
     """The track, or, where each message has a row of its own, each channel on the rows that have it."""
+    if np.isfinite(track.samples).all():
+        yield track
+        return
     empty = np.isnan(track.values) & series.sparse
     if (bad := ~np.isfinite(track.samples).all(axis=1) & ~empty).any():
         row, channel = np.argwhere(bad)[0]
         raise InputError(f"{track.channels[channel]} is not finite at step {row}")
-    if not empty.any():
-        yield track
-        return
     for i, rows in enumerate(~empty.T):
         if not rows.any():
             raise InputError(f"{track.channels[i]} is empty in every row")
@@ -200,11 +222,14 @@ def _frames(recording: Recording, signal: str, spec: SignalSpec, offset: float) 
     for setting in ("unit", "zero", "scale", "sign", "tare", "shape", "sum", "samples"):
         if getattr(spec, setting):
             raise InputError(f"{name} is a camera, which has a `size` but no `{setting}`")
+    size = spec.size or STANDARD[signal].shape[:2] if signal in STANDARD else spec.size
     for time, image in recording.cameras[name]():
+        if image.dtype.kind == "f" and image.max() > 1 and np.array_equal(image, image.clip(0, 255).round()):
+            image = image.astype(np.uint8)  # as Diffusion Policy keeps its simulators' frames
         if image.ndim != 3 or image.shape[2] != 3 or image.dtype != np.uint8:
             raise InputError(f"{name} must hold (H, W, 3) uint8 images, not {image.shape} {image.dtype}")
-        if spec.size:
-            height, width = spec.size
+        if size:
+            height, width = size[0], size[-1]
             image = np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR))
         times.append(time)
         images.append(image)
