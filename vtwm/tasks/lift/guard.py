@@ -33,7 +33,11 @@ BEGUN, SHUT = constant(0.001), constant(0.002)
 """m by which fingers close to begin a grasp, and under which nothing is left between them."""
 CARRYING, COARSE_TRAVEL, FINE_TRAVEL = constant(0.15), constant(0.002), constant(1e-5)
 """The vertical command that a held load may need, and the m that must change a coarse and a fine reading."""
-NORMALS, FINGERS, HEIGHT = slice(0, 6, 3), slice(7, 9), slice(2, 3)
+WEAKEST_MOTOR = constant(4.5)
+"""N over which a force that stays the same may be a motor's limit."""
+GONE = constant(0.003)
+"""m by which fingers close past an object that they have lost."""
+NORMALS, SHEARS, FINGERS, HEIGHT = slice(0, 6, 3), slice(1, 6, 3), slice(7, 9), slice(2, 3)
 
 
 class Watch(NamedTuple):
@@ -57,8 +61,10 @@ class Watch(NamedTuple):
     """1 once both fingers have."""
     height: Tensor
     widest: Tensor
+    held: Tensor
+    """m from the middle, where the fingers last touched."""
     empty: Tensor
-    """Steps for which the fingers have been shut on nothing, or have lost the object."""
+    """Steps for which the fingers have been shut on nothing, or have lost or let go of the object."""
     force: Tensor
     """The latest reading, as it came."""
     tared: Tensor
@@ -68,7 +74,7 @@ class Watch(NamedTuple):
     """N, their mean distance from it."""
 
 
-WIDTHS = (1, 2, 3, 1, 2, 2, 1, 1, 1, 1, 1, 6, 1, 6, 1)
+WIDTHS = (1, 2, 3, 1, 2, 2, 1, 1, 1, 1, 1, 1, 6, 1, 6, 1)
 # After `check`, only the first fields matter, and splitting off the others takes time.
 COMMANDED, LIMITED = (*WIDTHS[:4], sum(WIDTHS[4:])), (*WIDTHS[:7], sum(WIDTHS[7:]))
 
@@ -115,13 +121,12 @@ class LiftGuard(Guard):
             reading = reading | {"force": force - offset}
             normals, change = reading["force"][:, NORMALS], (force - old.force).abs()
             touching, fine = normals > TOUCH, old.fine.bool() | some(change.bool() & (change < FINE))
-            repeated = touching & ~change[:, NORMALS].bool()
         else:
             force, tared, offset, noise, fine = *old[-4:], old.fine.bool()
             touching = (
                 old.steps.bool() & (self.stiffness * (fingers - old.target) > firm) & (touched | ~following)
             )
-            normals, repeated = ZERO, torch.zeros_like(touching)
+            normals = ZERO
         touched, free = touched | every(touching), ~touching
 
         # Until the fingers follow, the robot may be busy with something else, or be placing them itself.
@@ -135,11 +140,17 @@ class LiftGuard(Guard):
         target = torch.where(every(following & free), fingers - lag, target).relu()
         pressing = self.stiffness * (fingers - target)
 
-        numb, lost = old.numb, fingers < SHUT
+        numb, held, lost, repeated = old.numb, old.held, fingers < SHUT, torch.zeros_like(touching)
         if self.feels:
             # A weak motor gives less than its servo asks for, so expect no more than 6 N of it.
             unfelt = (pressing > firm) & (normals < FELT * pressing.clamp(max=6))
-            numb, lost = counted(numb, begun & ~following & unfelt), (lost | touched) & free
+            numb, held = counted(numb, begun & ~following & unfelt), torch.where(some(touching), opening, held)
+            # Fingers that close on the object again have not given it up.
+            lost = free & (lost | (touched & (~closing.bool() | (held - opening > GONE))))
+            # A motor at its limit gives a constant normal force, but lifting still changes the shear.
+            same, lifting = ~change.bool(), reading["action"][:, HEIGHT].abs() > CARRYING
+            limited = (normals > WEAKEST_MOTOR) & (pressing > normals) & ~(lifting & same[:, SHEARS])
+            repeated = touching & same[:, NORMALS] & ~limited
         backing = pressing > torch.where(old.backing.bool(), SLACK, BACKING.add(budget, alpha=0.5))
         same = torch.cat([repeated, touched & (height == old.height)], 1)
         watch = Watch(
@@ -153,6 +164,7 @@ class LiftGuard(Guard):
             touched=touched.float(),
             height=height,
             widest=widest,
+            held=held,
             empty=counted(old.empty, every(lost)),
             force=force,
             tared=tared,
