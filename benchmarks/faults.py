@@ -7,21 +7,19 @@ import argparse
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
-from unittest.mock import patch
 
 import numpy as np
 import torch
 
-from vtwm.experiments import named
-from vtwm.policy.base import Policy
-from vtwm.policy.guard import PERIOD, STATUSES, Guarded
+import vtwm
+from vtwm.control.guard import STATUSES, Guarded
+from vtwm.control.policy import Policy
 from vtwm.results import Table
-from vtwm.sim.base import State
-from vtwm.tasks.lift import builtin, spec
+from vtwm.tasks.lift import spec
 from vtwm.tasks.lift.conditions import PAPER_DOMAINS, LiftCondition, conditions
-from vtwm.tasks.lift.scripted import move_towards
-from vtwm.tasks.lift.signals import slip_and_drop
+from vtwm.tasks.lift.task import Lift
 
+PERIOD = 1 / spec.RATE_HZ
 Sensor = Callable[[list[np.ndarray]], np.ndarray]
 """From the true values at each call so far, (B, channels) each, to the present reading."""
 NORMAL = np.array([1, 0, 0, 1, 0, 0])
@@ -132,45 +130,46 @@ class Result(NamedTuple):
 @torch.inference_mode()
 def drive(policy: Policy, scenes: Sequence[LiftCondition], case: Case, budget: float = spec.BUDGET) -> Result:
     """The script approaches, and then the policy commands until `case.seconds` have passed."""
-    simulator, guarded, size = builtin.Builtin(), Guarded(policy), len(scenes)
+    task, guarded, size = Lift(), Guarded(policy), len(scenes)
+    simulator, script = task.simulator(), task.script(scenes)
     states = [simulator.reset(scenes)]
-    targets = np.stack([scene.script().targets for scene in scenes])
     for step in range(spec.CONTROL_START):
-        moves = move_towards(targets[:, step], states[-1].proprio[:, :3])
-        states = [simulator.step(np.hstack([moves, np.tile([0, 0, 0, -1], (size, 1))]))]
+        states = [simulator.step(script(step, states[-1]))]
 
-    memory, first = torch.zeros(size, guarded.state_size), np.zeros(size, int)
+    physics = simulator.hand.physics  # type: ignore[attr-defined]
+    memory, first, substeps = torch.zeros(size, guarded.state_size), np.zeros(size, int), physics.substeps
     rng, period, forces, proprios = np.random.default_rng(0), PERIOD, [], []
     for call in range(case.idle + round(case.seconds * case.hz)):
-        forces.append(states[-1].force)
-        proprios.append(states[-1].proprio)
-        inputs = [case.force(forces), case.proprio(proprios), *np.outer([budget, 0, period], np.ones(size))]
-        action, status, memory = guarded(
-            memory * (call != case.reset), *(torch.tensor(each).float() for each in inputs)
-        )
+        forces.append(states[-1]["force"])
+        proprios.append(states[-1]["proprio"])
+        sensed = {"force": case.force(forces), "proprio": case.proprio(proprios)}
+        reading = {name: torch.tensor(sensed[name]).float() for name in policy.reads}
+        timing = torch.tensor([[budget], [0.0], [period]]).expand(3, size)
+        action, status, memory = guarded(memory * (call != case.reset), reading, *timing)
         first = np.where(first > 0, first, status.numpy())
         period = (1 + case.jitter * rng.uniform(-1, 1)) / case.hz
-        with patch.object(builtin, "SUBSTEPS", round(builtin.SUBSTEPS * period / PERIOD)):
-            states.append(simulator.step(action.numpy() * (call >= case.idle)))
+        physics.substeps = round(substeps * period / PERIOD)
+        states.append(simulator.step(action.numpy() * (call >= case.idle)))
 
-    trace = State.stack(states)
-    height = trace.object_pose[..., 2] - [[scene.start[2]] for scene in scenes]
-    touched = trace.force[..., spec.NORMALS].max(axis=2) > 0
-    rows = zip(height, trace.proprio[..., spec.HAND_Z], touched, strict=True)
-    dropped, peak = np.array([slip_and_drop(*row)[1][-1] for row in rows]), trace.peak.max(axis=(1, 2))
-    lifted = (height[:, -spec.LIFT_OBSERVATIONS :] >= spec.LIFT_HEIGHT).all(axis=1)
+    dropped, peak = states[-1]["dropped"][:, 0], np.max([state["peak"] for state in states], axis=(0, 2))
+    lifted = (
+        np.min([state["height"] for state in states[-spec.LIFT_OBSERVATIONS :]], axis=(0, 2))
+        >= spec.LIFT_HEIGHT
+    )
     return Result(lifted & ~dropped & (peak <= budget), dropped, peak, np.array(STATUSES)[first])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("policy", nargs="?", default="probe", help="a run folder")
+    parser.add_argument(
+        "policy", nargs="?", default="probe", help="a run folder, of a lift policy that reads no images"
+    )
     parser.add_argument("--budget", type=float, default=spec.BUDGET)
     parser.add_argument("--episodes", type=int, default=10, help="in each of the study's domains and `broad`")
     parser.add_argument("--stream", default="evaluation", help="`tuning`, to choose settings")
     parser.add_argument("--only", nargs="+", default=[""], metavar="WORD", help="in the cases' names")
     args = parser.parse_args()
-    policy = named.controller(args.policy).policy  # type: ignore[attr-defined]
+    policy = vtwm.load(args.policy).policy
     scenes = [
         c for domain in (*PAPER_DOMAINS, "broad") for c in conditions(domain, args.episodes, args.stream)
     ]

@@ -102,15 +102,10 @@ def test_every_command_builds_on_format_1_runs(lift_store, tmp_path, undrawn):
         for run in (world, tmp_path / "again")
     )
     np.testing.assert_array_equal(old["force"], new["force"])
-    short = [
-        "--data.root",
-        lift_store,
-        "--data.updates=1",
-        "--trainer.max_epochs=1",
-        "--rehearsal.episodes=0",
-    ]
-    for option, source in (("world_model", world), ("adapt", policy)):
-        assert np.isfinite(commands(fit_policy(tmp_path / option, f"--{option}", source, *short))).all()
+    short = ["--method=actor-critic", "--data.root", lift_store, "--trainer.max_steps=3"]
+    learned = package.load(fit_policy(tmp_path / "policy", "--world_model", world, *short))
+    assert learned.policy.reads[:2] == ("force", "proprio")
+    vtwm("evaluate", policy, "--episodes=1", "--domain=id", "--videos=0", "--out", tmp_path / "evaluated")
 
 
 def test_a_run_of_a_later_format_asks_for_an_upgrade(tmp_path, capsys):

@@ -10,9 +10,9 @@ from torch import nn
 from vtwm.datamodules.control import Start
 from vtwm.datamodules.samples import Signals
 from vtwm.episodes.schema import Layout
-from vtwm.policy.base import Reading, as_action
 from vtwm.policy.paper.actor_critic import ActorCritic
 from vtwm.policy.paper.assisted import AssistedFeedback
+from vtwm.policy.paper.history import as_action
 from vtwm.policy.paper.offline import IQL
 from vtwm.world.module import WorldModel
 
@@ -181,7 +181,9 @@ def assisted(step, normals, risen=0.0, guard=False, height=lambda u: 0, peak=lam
     state = torch.zeros(1, policy.state_size)
     for t in range(step + 1):  # no touch until the last reading
         proprio = torch.full((1, 9), 0.8 + 0.01 * max(44 - t, 0) + risen * (t == step))
-        state = policy.observe(state, Reading(force * (t == step), proprio, torch.zeros(1, 7)))
+        state = policy.observe(
+            state, {"force": force * (t == step), "proprio": proprio, "action": torch.zeros(1, 7)}
+        )
     return policy.act(state, torch.tensor([float(step)]), torch.tensor([8.0]))[0].tolist()
 
 

@@ -14,9 +14,6 @@ import vtwm as package
 from helpers import ROOT, refusal, vtwm
 from lifting import JUDGING, policy_command
 from vtwm.datamodules.samples import Signals
-from vtwm.policy.base import Reading
-from vtwm.policy.methods import trained
-from vtwm.runs import Run
 
 
 def wave(*shape):
@@ -25,19 +22,22 @@ def wave(*shape):
 
 def sensed(*rows):
     image = (128 + 100 * wave(*rows, 64, 64, 3)).byte()
-    return 2 + 2 * wave(*rows, 6), 0.01 * wave(*rows, 9), wave(*rows, 7), image
+    return {
+        "force": 2 + 2 * wave(*rows, 6),
+        "proprio": 0.01 * wave(*rows, 9),
+        "action": wave(*rows, 7),
+        "image": image,
+    }
 
 
 def forecast(run):
-    predicted = package.load(run).model(
-        Signals(zip(("force", "proprio", "action", "image"), sensed(2, 3), strict=True)), wave(2, 2, 7)
-    )
+    predicted = package.load(run).model(Signals(sensed(2, 3)), wave(2, 2, 7))
     return torch.cat([predicted.peak, predicted.height, predicted.reward], dim=2).ravel()
 
 
 def commands(run):
-    policy = trained(Run.open(run)).policy
-    state = policy.observe(torch.zeros(6, policy.state_size), Reading(*sensed(6)))
+    policy = package.load(run).policy
+    state = policy.observe(torch.zeros(6, policy.state_size), sensed(6))
     return policy.act(state, torch.full((6,), 60.0), torch.full((6,), 8.0)).ravel()
 
 
@@ -74,5 +74,5 @@ def test_a_policy_trains_in_a_saved_world_model(saved, lift_store, tmp_path, und
     options = ["--world_model", saved / "wm", "--data.root", lift_store, "--trainer.max_steps=3"]
     vtwm(*policy_command(tmp_path / "run", "--config=paper/policy_native", *options))
     latent = wave(4, 128)
-    networks = trained(Run.open(tmp_path / "run")).policy.network, package.load(saved / "wm").model.network
+    networks = package.load(tmp_path / "run").policy.network, package.load(saved / "wm").model.network
     torch.testing.assert_close(*(network.decode(latent).reward for network in networks))

@@ -17,16 +17,16 @@ from vtwm.datamodules.windows import WindowCutter
 from vtwm.envs.runner import run
 from vtwm.episodes.store import Store
 from vtwm.experiments import named
-from vtwm.policy.base import Reading
-from vtwm.policy.methods import trained
+from vtwm.policy.methods import method
 from vtwm.policy.paper.cloning import CloningFirst
 from vtwm.policy.paper.imagination import Dream, every_step
 from vtwm.policy.paper.offline import IQL
 from vtwm.policy.paper.rewards import height_reward, penalty
 from vtwm.runs import Run
-from vtwm.runs.checkpoints import digest, read_checkpoint
+from vtwm.runs.checkpoints import digest, load_module, read_checkpoint
 from vtwm.tasks.lift import spec
 from vtwm.tasks.lift.conditions import conditions
+from vtwm.tasks.lift.task import Lift
 
 SHORT = [
     "--data.updates=4",
@@ -35,6 +35,11 @@ SHORT = [
     "--model.cloning=4",
 ]
 pytestmark = pytest.mark.usefixtures("undrawn")
+
+
+def trained(root):
+    run = Run.open(root)
+    return load_module(method(run.settings()["method"]), run.best)
 
 
 @pytest.fixture(scope="module")
@@ -48,12 +53,12 @@ def variants(paper_world):
     # A budget that the untrained model's bound exceeds, so that the margin matters.
     options = ["--world_model", paper_world, "--model.budget=2", *SHORT]
     runs = [fit_policy(paper_world.parent / name, f"--config=paper/{name}", *options) for name in names]
-    return [trained(Run.open(each)) for each in runs]
+    return [trained(each) for each in runs]
 
 
 def test_reward_variants_start_from_one_clone_and_then_differ(variants, paper_world, tmp_path):
     options = ["--config=paper/policy_clone", "--world_model", paper_world, *SHORT, "--trainer.max_epochs=1"]
-    clone = trained(Run.open(fit_policy(tmp_path / "clone", *options)))
+    clone = trained(fit_policy(tmp_path / "clone", *options))
     assert {digest(each.clone) for each in variants} == {digest(clone.policy.actor)}
     assert len({digest(each.policy.actor) for each in [*variants, clone]}) == 4
 
@@ -81,13 +86,9 @@ def test_the_vision_preset_needs_a_vision_only_model(paper_world, lift_store, tm
     np.testing.assert_array_equal(*actions)
 
 
-def test_the_default_policy_refuses_the_studys_model(paper_world, tmp_path, capsys):
-    assert "paper/policy" in refusal(capsys, *policy_command(tmp_path / "run", "--world_model", paper_world))
-
-
 def test_the_actor_critic_also_trains_in_the_default_model(lift_world, tmp_path):
     fit_policy(tmp_path / "run", "--config=paper/policy_margin", "--world_model", lift_world, *SHORT)
-    module = trained(Run.open(tmp_path / "run"))
+    module = trained(tmp_path / "run")
     assert not module.policy.needs_camera and digest(module.policy.actor) != digest(module.clone)
 
 
@@ -107,8 +108,8 @@ def test_an_executed_policy_has_the_history_that_training_cut(variants, lift_sto
     policy, episode = variants[0].policy, first_episode(lift_store)
     state, actions = torch.zeros(1, policy.state_size), np.pad(episode.action, ((1, 0), (0, 0)))
     for t in range(step + 1):
-        signals = (episode.force, episode.proprio, actions, episode.image)
-        state = policy.observe(state, Reading(*(torch.from_numpy(values[t : t + 1]) for values in signals)))
+        signals = episode.arrays | {"action": actions}
+        state = policy.observe(state, {name: torch.from_numpy(x[t : t + 1]) for name, x in signals.items()})
     expected = window_at(episode, variants[0].layout, policy.network.window, step).history
     for name, values in policy.history(state).without("step").items():
         assert torch.equal(values, getattr(expected, name)), name
@@ -160,7 +161,7 @@ def test_a_shorter_run_keeps_its_phases_in_proportion(
 ):
     fit_policy(tmp_path / "run", f"--config=paper/{preset}", "--world_model", paper_world, *options)
     assert phases == [True] * cloning + [False] * after
-    module = trained(Run.open(tmp_path / "run"))
+    module = trained(tmp_path / "run")
     if preset != "policy":
         assert (digest(module.q) != digest(module.slow_q)) == bool(after)
 
@@ -225,8 +226,8 @@ def test_cloning_learns_the_recorded_commands(lift_store, tmp_path):
 
 @pytest.mark.parametrize("world", ["paper_world", "lift_world"])
 def test_assisted_feedback_stays_within_an_offset_of_force_feedback(world, request):
-    controller = named.controller(f"assisted-guard:{request.getfixturevalue(world)}")
-    episode = run(controller, conditions("id", 1, "tuning"))[0]
+    controller = named.controller(Lift(), f"assisted-guard:{request.getfixturevalue(world)}")
+    episode = run(Lift(), controller, conditions("id", 1, "tuning"))[0]
     steps = slice(spec.CONTROL_START, spec.CONTROL_END)
     normals = episode.force[steps][:, spec.NORMALS]
     base = np.where(normals.max(1) >= 7.25, -0.25, np.clip(0.12 * (5 - normals.mean(1)), -0.25, 0.35))
@@ -249,7 +250,7 @@ def test_recalibration_covers_a_controllers_own_episodes(lift_world, lift_store,
     assert "a new --seed" in refusal(capsys, "recalibrate", tmp_path / "new", "probe", "--episodes=20")
 
 
-@pytest.mark.parametrize("method", ["grip", "actor-critic", "iql"])
+@pytest.mark.parametrize("method", ["actor-critic", "iql"])
 def test_a_policy_learns_from_the_training_split_alone(
     method, lift_store, lift_world, tmp_path, monkeypatch, undrawn
 ):
@@ -261,6 +262,6 @@ def test_a_policy_learns_from_the_training_split_alone(
         return iterate(batches)
 
     monkeypatch.setattr(Batches, "__iter__", noting)
-    options = ["--trainer.max_epochs=1", "--data.updates=2", "--rehearsal.episodes=0"]
+    options = ["--trainer.max_epochs=1", "--data.updates=2"]
     fit_policy(tmp_path / "run", f"--method={method}", "--world_model", lift_world, *options)
     assert drawn == set(Store(lift_store).splits["train"])

@@ -25,8 +25,8 @@ LEAST_NORMAL, MAX_OFFSET, FINE = constant(-1), constant(0.6), constant(0.004)
 """N. A pad cannot pull, a first normal force over the offset is touch, and the step of a fine sensor."""
 DAMPING = 100.0
 """N s/m of a finger, as a Panda's."""
-SQUEEZE = constant(1.1)
-"""The most that the servo may press, as a share of the budget."""
+SQUEEZE, NUMB_SQUEEZE = constant(1.1), constant(1)
+"""The most that the servo may press, as a share of the budget. Without touch, contact is noticed late."""
 FELT, BACKING, SLACK = constant(0.3), constant(3), constant(0.1)
 """The share of its servo's force that a pad must feel. N at which fingers begin and end backing off."""
 BEGUN, SHUT = constant(0.001), constant(0.002)
@@ -136,7 +136,9 @@ class LiftGuard(Guard):
         begun = touched | (~placed & (old.steps.bool() | (widest - opening > BEGUN)))
         target = torch.where(placed, fingers - normals / self.stiffness, old.target)
         # Free fingers that follow press on nothing, which cancels their friction and any commands left out.
-        lag = (fingers - target).maximum(self.lag * moved).minimum(self.lag * closing)
+        # With no touch to say so, a finger that fell short of its command may just have met the object.
+        short = ZERO if self.feels else (closing - moved).relu()
+        lag = (fingers - target).maximum(self.lag * moved).minimum(self.lag * closing + short)
         target = torch.where(every(following & free), fingers - lag, target).relu()
         pressing = self.stiffness * (fingers - target)
 
@@ -144,7 +146,10 @@ class LiftGuard(Guard):
         if self.feels:
             # A weak motor gives less than its servo asks for, so expect no more than 6 N of it.
             unfelt = (pressing > firm) & (normals < FELT * pressing.clamp(max=6))
-            numb, held = counted(numb, begun & ~following & unfelt), torch.where(some(touching), opening, held)
+            numb, held = (
+                counted(numb, begun & ~following & unfelt),
+                torch.where(some(touching), opening, held),
+            )
             # Fingers that close on the object again have not given it up.
             lost = free & (lost | (touched & (~closing.bool() | (held - opening > GONE))))
             # A motor at its limit gives a constant normal force, but lifting still changes the shear.
@@ -184,8 +189,9 @@ class LiftGuard(Guard):
         steps, target, _, _, fingers, numb, backing, _ = checked.state.split_with_sizes(LIMITED, 1)
         vertical, rate = command.split_with_sizes((1, 1), 1)
         pressing = self.stiffness * (fingers - target).amax(1, keepdim=True)
+        most = (SQUEEZE if self.feels else NUMB_SQUEEZE) * budget
         # A numb finger may only be late, so wait for it.
-        room = torch.where(some(numb.bool()), ZERO, (SQUEEZE * budget - pressing).relu() / self.full_step)
+        room = torch.where(some(numb.bool()), ZERO, (most - pressing).relu() / self.full_step)
         waiting = torch.where(backing.bool(), (-pressing / self.full_step).clamp(min=-1), rate)
         return torch.cat([vertical, torch.where(steps.bool(), rate.minimum(room), waiting)], 1)
 
