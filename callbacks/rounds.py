@@ -112,6 +112,7 @@ class Rounds(Callback):
         elif self.demonstrator or data.store:
             progress = number / trainer.max_epochs
             pl_module.cloning = K("WC", 1) * max(1 - progress / K("FADE", 0.4), 0)
+            pl_module.trust = min(0.02 + progress / K("TRUST", 0.3), 1)
             data.imitated_share = 0.2 * (pl_module.cloning > 0)
             data.imitated_episodes = data.buffer.episodes // int(K("ELITE", 8)) + 1
             # Without this ramp, a learner that copies a clumsy demonstrator settles on touching nothing.

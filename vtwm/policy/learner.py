@@ -20,7 +20,6 @@ from vtwm.policy.agent import Agent, Head, joined
 from vtwm.tasks.registry import BUILT_IN, load_task
 from vtwm.world.encoders import LAGS
 from vtwm.world.ensemble import Ensemble
-from vtwm.world.layers import squash
 from vtwm.world.module import WorldModel
 from vtwm.world.objectives import ForecastLoss
 
@@ -40,13 +39,13 @@ class Networks(nn.Module):
         super().__init__()
         size, commands = agent.latent_size, len(agent.interface.command)
         self.agent = agent
-        self.critics = Head(size + 2 * commands, 1, members=2)
+        self.critics = Head(size + commands, 1, members=2)
         self.outcome = Head(size, 2 + commands, depth=1)
         """Of a state: the reward for reaching it, the logit that it ends the episode, and the base command."""
 
     def values(self, latent: Tensor, output: Tensor) -> Tensor:
         """(2, B), of the actor's `output`."""
-        return self.critics(torch.cat([latent, 3 * output, squash(10 * output)], dim=1))[..., 0]
+        return self.critics(torch.cat([latent, 2 * output * self.agent.reach / self.agent.spread], dim=1))[..., 0]
 
 
 class Learner(RunModule):
@@ -101,8 +100,8 @@ class Learner(RunModule):
         """Whether `policy` has beaten the demonstrator."""
         self.register_buffer("lags", torch.tensor(LAGS), persistent=False)
         self.losses: dict[str, Tensor] = {}
-        self.cloning, self.costs = 0.0, 1.0
-        """The weights of imitation and of negative rewards in this round."""
+        self.cloning, self.costs, self.trust = 0.0, 1.0, 1.0
+        """The weights in this round of imitation, of negative rewards, and of the values in the actor's loss."""
 
     def _agent(
         self, task: dict[str, Any] | None, corrects: str | None, without: list[str], **sizes: int
@@ -238,7 +237,7 @@ class Learner(RunModule):
         penalty = (
             K("PC", 0.01) * (change * agent.reach / agent.spread).square() + K("PR", 0.003) * raw.square()
         )
-        return penalty.mean() - K("WA", 1) * value.mean() / (spread + 0.1)
+        return penalty.mean() - self.trust * K("WA", 1) * value.mean() / (spread + 0.1)
 
     def imagined_value(self, state: Tensor, base: Tensor, output: Tensor) -> Tensor:
         """(B,): the return of a few steps in the world model, from the actor's `output` on, and the value then."""
