@@ -40,6 +40,7 @@ class Networks(nn.Module):
         size, commands = agent.latent_size, len(agent.interface.command)
         self.agent = agent
         self.critics = Head(size + commands, 1, members=2)
+        self.decoder = Head(size, agent.observer.description_size, depth=1)
         self.outcome = Head(size, 2 + commands, depth=1)
         """Of a state: the reward for reaching it, the logit that it ends the episode, and the base command."""
 
@@ -186,10 +187,13 @@ class Learner(RunModule):
             imagined = joined(agent.observer.world.advance(state, actions[:, 1:])[:, :, -1])
             expected = self.online.outcome(imagined)[0]
             errors = {
-                "latent": K("WL", 20) * (imagined - later).square().mean(1),
+                "latent": K("WL", 5) * (imagined - later).square().mean(1),
                 "reward": K("WR", 3) * (expected[:, 0] - reward[:, -1]).square(),
                 "ending": F.binary_cross_entropy_with_logits(expected[:, 1] - 5, ended[:, -1], reduction="none"),
             }
+            told = self.online.decoder(torch.cat([imagined, latent]))[0]
+            true = batch.take("/description", torch.cat([at[:, -1], batch.start]))
+            errors["signals"] = K("WS", 3) * (told - true).square().mean(1).view(2, -1).sum(0)
             if agent.demonstrator:
                 errors["base"] = 0.3 * (expected[:, 2:] - base[:, -1] / agent.spread).abs().mean(1)
             terms |= {name: (error * recorded[:, -1]).mean() for name, error in errors.items()}
@@ -235,9 +239,9 @@ class Learner(RunModule):
             value = value.lerp(self.imagined_value(state, base, output), K("IM", 0.5))
         change = output if agent.demonstrator else output - self._output(before, base)
         penalty = (
-            K("PC", 0.01) * (change * agent.reach / agent.spread).square() + K("PR", 0.003) * raw.square()
+            K("PC", 0.003) * (change * agent.reach / agent.spread).square() + K("PR", 0.003) * raw.square()
         )
-        return penalty.mean() - self.trust * K("WA", 1) * value.mean() / (spread + 0.1)
+        return penalty.mean() - self.trust * K("WA", 3) * value.mean() / (spread + 0.1)
 
     def imagined_value(self, state: Tensor, base: Tensor, output: Tensor) -> Tensor:
         """(B,): the return of a few steps in the world model, from the actor's `output` on, and the value then."""

@@ -17,7 +17,7 @@ from vtwm.world import senses
 from vtwm.world.encoders import LAGS
 from vtwm.world.ensemble import Ensemble
 from vtwm.world.images import fitted
-from vtwm.world.layers import Linear, squash
+from vtwm.world.layers import Linear, normed, squash
 from vtwm.world.network import BySignal
 
 CODE, THUMBNAIL, WIDEST = 32, 32, 128
@@ -88,6 +88,7 @@ class Observer(nn.Module):
         self.sizes = [1, (max(LAGS) + 1) * sum(self.series.values()), *[channels] * 6]
         self.state_size = sum(self.sizes)
         self.feature_sizes = [self.world.feature_size, VIEWS * channels + context]
+        self.description_size = 2 * sum(signal.width for signal in self.world.numeric.values())
         self.recall = Linear(members, self.feature_sizes[1], width)
         self.register_buffer("rows", torch.tensor([max(LAGS) - lag for lag in LAGS]), persistent=False)
 
@@ -128,10 +129,21 @@ class Observer(nn.Module):
         recalled += [0.7 * squash(2 * since).flatten(1), context]
         return torch.cat([self.world.features(self.history(state)), *recalled], dim=1)
 
+    def described(self, episode: Mapping[str, Tensor]) -> Tensor:
+        """(T, `description_size`): each signal's level and last change, which a state must be able to tell."""
+        parts = []
+        for name, signal in self.world.numeric.items():
+            values = episode.get(name, torch.zeros(len(episode["action"]), signal.width))
+            statistics = self.world.statistics[name]
+            change = values.diff(dim=0, prepend=values[:1]) / statistics.step
+            parts += [squash(2 * statistics.normalise(values)), squash(3 * change)]
+        return torch.cat(parts, dim=1)
+
     def forward(self, features: Tensor) -> Tensor:
         """(M, B, latent): the world model's state."""
         own, recalled = features.split(self.feature_sizes, dim=1)
-        return self.world.state(own, self.recall(recalled))
+        # Left free, it grows until the recurrent cell cannot move it, and then actions seem to do nothing.
+        return 0.4 * normed(self.world.state(own, self.recall(recalled)))
 
     def forecast(self, state: Tensor, features: Tensor, history: Signals, actions: Tensor) -> Signals:
         """(M, B, T, channels) each, from the world model's `state` and the `features` that it came from."""

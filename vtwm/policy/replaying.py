@@ -73,7 +73,10 @@ def with_features(agent: Agent, episodes: Sequence[Signals]) -> list[Signals]:
         context = agent.context(row["/base"], row["/step"], row["/budget"])
         features.append(observer.features(state, context).half())
     stacked = torch.stack(features, dim=1)
-    return [each | {"/features": stacked[index, : len(each.action)]} for index, each in enumerate(episodes)]
+    return [
+        each | {"/features": stacked[index, : len(each.action)], "/description": observer.described(each)}
+        for index, each in enumerate(episodes)
+    ]
 
 
 @torch.no_grad()
