@@ -24,7 +24,7 @@ from vtwm.world.module import WorldModel
 from vtwm.world.objectives import ForecastLoss
 
 K = lambda n, d: float(os.environ.get(n, d))
-STEPS = (3, 1, 2, 4, 3)
+STEPS = (3, 1, 2, 4, 3) if not K("LONG", 0) else (6, 1, 2, 8, 4)
 """How far ahead updates look in turn: each takes the return to that step, and the state there, as targets."""
 HORIZON = int(K("H", 2))
 """Steps in an imagined rollout."""
@@ -200,7 +200,7 @@ class Learner(RunModule):
             if batch_idx % FORECASTS == 1:
                 terms["forecast"] = K("WF", 0.5) * self._forecast_loss(batch, state, features)
         if batch_idx % 2 == 0:
-            terms["actor"] = self._actor_loss(state.detach(), base[:, 0], actions[:, 0], target.std())
+            terms["actor"] = self._actor_loss(state.detach(), base[:, 0], actions[:, 0], target.std(), output)
             if shown := batch.imitated:
                 miss = (agent.output(latent[:shown]) - output[:shown]) * agent.reach / agent.spread
                 terms["cloning"] = self.cloning * F.smooth_l1_loss(miss, 0 * miss, beta=0.3)
@@ -231,7 +231,7 @@ class Learner(RunModule):
             .mean()
         )
 
-    def _actor_loss(self, state: Tensor, base: Tensor, before: Tensor, spread: Tensor) -> Tensor:
+    def _actor_loss(self, state: Tensor, base: Tensor, before: Tensor, spread: Tensor, taken: Tensor) -> Tensor:
         agent, latent = self.online.agent, joined(state)
         raw = agent.actor(latent)[0]
         value = self.slow.values(latent, output := raw.tanh()).amin(0)
@@ -239,9 +239,10 @@ class Learner(RunModule):
             value = value.lerp(self.imagined_value(state, base, output), K("IM", 0.5))
         change = output if agent.demonstrator else output - self._output(before, base)
         penalty = (
-            K("PC", 0.003) * (change * agent.reach / agent.spread).square() + K("PR", 0.003) * raw.square()
+            K("PC", 0.01) * (change * agent.reach / agent.spread).square() + K("PR", 0.003) * raw.square()
         )
-        return penalty.mean() - self.trust * K("WA", 3) * value.mean() / (spread + 0.1)
+        penalty = penalty + K("PB", 0.01) * ((output - taken) * agent.reach / agent.spread).square()
+        return penalty.mean() - self.trust * K("WA", 1) * value.mean() / (spread + 0.1)
 
     def imagined_value(self, state: Tensor, base: Tensor, output: Tensor) -> Tensor:
         """(B,): the return of a few steps in the world model, from the actor's `output` on, and the value then."""
@@ -284,7 +285,10 @@ class Learner(RunModule):
 
     def configure_optimizers(self) -> Any:
         optimizer = torch.optim.AdamW(
-            self.online.parameters(),
+            [
+                {"params": [x for x in self.online.parameters() if x not in set(self.online.agent.actor.parameters())]},
+                {"params": self.online.agent.actor.parameters(), "lr": K("AL", 1) * self.hparams["lr"]},
+            ],
             self.hparams["lr"],
             (0.9, 0.99),
             weight_decay=K("WD", 0.05),
