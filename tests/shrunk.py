@@ -30,4 +30,6 @@ def run_small(words, *more):
     if words[:2] == ["policy", "fit"] and not any("paper/" in str(word) for word in words):
         executes = {"--task", "--env"} & set(words) or "--data.root" not in words
         more = (*["--episodes=3", "--judging.validation_episodes=2"] * bool(executes), *more)
+    if words[:2] == ["gelsight", "synthetic"] and "--task" in words:
+        return vtwm(*words, "--presses=10", *more)
     vtwm(*words, *SMALL.get(" ".join(words[:2]), SMALL.get(words[0], [])), *more)

@@ -21,7 +21,8 @@ class PadReadings:
         among taxels, and give a gel the lights and the noise of a real camera."""
         self.task, self.delays, self.contacts = task, delays, task.contacts(conditions)
         self.names = [signal.name for signal in task.pads.signals]
-        self.history = np.zeros((len(conditions), task.steps + 1, len(self.names), 5), np.float32)
+        self.history = Contacts().packed((len(conditions), task.steps + 1, len(self.names)))
+        """A free pad keeps these defaults, so that its errors do not give away where the object is."""
         self.time = 0
         rngs = [
             np.random.default_rng([condition.seed, 5, pad]) if errors else None
@@ -39,10 +40,8 @@ class PadReadings:
         """Call it once a step, with the simulator's report and the sensed `force` (B, C)."""
         pads, size, time = self.task.pads, len(force), self.time
         self.time += 1
-        # A free pad's errors must not give away where the object is.
-        touching = pads.loads(state["force"])[..., :1] > 0
-        found = self.contacts(state).packed(touching.shape[:2])
-        self.history[:, time] = np.where(touching, found, Contacts().packed(()))
+        if (touching := pads.loads(state["force"])[..., 0] > 0).any():
+            self.history[:, time][touching] = self.contacts(state).packed(touching.shape)[touching]
         loads = pads.loads(force)
         patches = Patches.of(loads, self.history[range(size), np.maximum(time - self.delays, 0)], pads.budget)
         if pads.touch == "gel":

@@ -45,20 +45,22 @@ def generate(out: Path, task: Task, count: int = 300, seed: int = 0) -> Store:
 
 
 def press_of(trace: Trace) -> Episode:
-    """Some frames of one pad, under lights of its own. Forces count from the episode's first frame."""
+    """Some frames of one pad, ideal or realistic. Forces count from the episode's first frame."""
     task, rng = trace.task, np.random.default_rng([trace.condition.seed, 6])
     rows = np.array([0, *np.sort(rng.choice(task.control, FRAMES)) + 1])
     loads = task.pads.loads(trace.signals["force"][rows])
     states = {name: values[rows] for name, values in trace.states.items()}
     contacts = task.contacts([trace.condition] * len(rows))(states).packed(loads.shape[:2])
-    pad, camera = rng.integers(loads.shape[1]), GelCameras([rng])
+    pad = rng.integers(loads.shape[1])
+    forces = (loads[1:, pad] - loads[0, pad]) @ PRESS_AXES
+    # Untouched presses of an ideal gel would be one recording in several splits.
+    camera = GelCameras([None if forces.any() and rng.integers(2) else rng])
     images = np.concatenate(
         [
             camera(Patches.of(load, contact, task.budget), row / task.steps)
             for row, load, contact in zip(rows, loads[:, pad], contacts[:, pad], strict=True)
         ]
     )
-    forces = (loads[1:, pad] - loads[0, pad]) @ PRESS_AXES
     return press(
         episode_name(trace.condition), images[0], images[1:], forces, {"object": trace.condition.domain}
     )

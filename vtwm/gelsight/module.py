@@ -19,7 +19,7 @@ from vtwm.gelsight import envelope, summary
 from vtwm.gelsight.additive import AdditiveNetwork
 from vtwm.gelsight.paper import PaperNetwork, paper_loss
 from vtwm.gelsight.sensor import Sensor
-from vtwm.gelsight.superposition import superposition_loss
+from vtwm.gelsight.superposition import absolute_loss, superposition_loss
 from vtwm.module import RunModule
 from vtwm.runs import Run
 from vtwm.runs.checkpoints import load_module
@@ -60,7 +60,9 @@ class ForceModel(RunModule):
         self.label, self.force_limit = network, force_limit
         axes = self.layout.width("force")
         self.network: Any = PaperNetwork(axes) if network == "paper" else AdditiveNetwork(axes)
-        self.objective: Any = paper_loss if network == "paper" else superposition_loss
+        # A task's pads meet no new shapes, so there the precision that superposition costs buys nothing.
+        additive_loss = absolute_loss if self.layout.task else superposition_loss
+        self.objective: Any = paper_loss if network == "paper" else additive_loss
         self.sensor = Sensor()
         self.register_buffer("constant", torch.zeros(axes))
         # The envelope and the box are alternatives, so each has the whole of alpha.

@@ -14,6 +14,11 @@ SHIFT = 1
 """Pixels"""
 
 
+def absolute_loss(network: AdditiveNetwork, image: Tensor, rest: Tensor, force: Tensor) -> Tensor:
+    """(B,) on the presses as they are."""
+    return (network(image, rest) - force).abs().mean(1) / network.scale
+
+
 def superposition_loss(network: AdditiveNetwork, image: Tensor, rest: Tensor, force: Tensor) -> Tensor:
     """(B,) the absolute error of the load, and on unmixed frames that of the response curve too."""
     change, look = compare(image, rest)
