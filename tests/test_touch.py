@@ -99,7 +99,7 @@ def test_the_gels_table_agrees_with_a_direct_solution(normal, curvature):
     for found, true in zip(slopes, np.gradient(depth, optics.PIXEL, axis=(1, 2)), strict=True):
         assert np.linalg.norm(found - true[synthetic.VIEW]) < 0.12 * np.linalg.norm(true)
     moved = slide[:, optics.MARKER_ROWS, optics.MARKER_COLUMNS]
-    assert down == pytest.approx(moved, abs=0.06 * moved.max()) and not right.any()
+    assert down == pytest.approx(moved, abs=0.06 * float(moved.max())) and not right.any()
 
 
 def test_markers_in_the_image_follow_the_objects_drag():
@@ -216,6 +216,7 @@ def test_a_trained_estimator_drives_a_collection(tmp_path, capsys, undrawn):
         run,
         *TRAINING,
         "--trainer.limit_train_batches=50",
+        "--trainer.max_epochs=3",
     )
     collect = [
         "collect",
