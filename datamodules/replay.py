@@ -25,12 +25,13 @@ class Buffer:
         self.starts = torch.zeros(0, dtype=torch.long)
         self.newest = slice(0)
         """Of `starts`."""
-        self.returns, self.lengths = torch.zeros(0), torch.zeros(0, dtype=torch.long)
+        self.returns, self.lengths = torch.zeros(0, 2), torch.zeros(0, dtype=torch.long)
         """Of each episode."""
 
-    def best(self, count: int) -> Tensor:
-        """The `starts` of the `count` episodes with the highest returns."""
-        chosen = self.returns >= self.returns.topk(min(count, self.episodes)).values[-1]
+    def best(self, count: int, costs: float) -> Tensor:
+        """The `starts` of the `count` episodes with the highest returns, when `costs` weighs negative rewards."""
+        returns = self.returns @ torch.tensor([1.0, costs])
+        chosen = returns >= returns.topk(min(count, self.episodes)).values[-1]
         return self.starts[chosen.repeat_interleave(self.lengths - 1).to(self.starts.device)]
 
     def add(self, episodes: Sequence[Signals], device: torch.device) -> None:
@@ -53,7 +54,9 @@ class Buffer:
             slice(len(self.starts), None),
         )
         self.starts = torch.cat([self.starts.to(device), numbers[numbers < new["/last"]].to(device)])
-        self.returns = torch.cat([self.returns, torch.stack([each["/reward"][1:].sum() for each in episodes])])
+        rewards = [each["/reward"][1:] for each in episodes]
+        sums = torch.tensor([[x.clamp(min=0).sum(), x.clamp(max=0).sum()] for x in rewards])
+        self.returns = torch.cat([self.returns, sums])
         self.lengths = torch.cat([self.lengths, lengths])
 
 
@@ -99,7 +102,7 @@ class Draws(IterableDataset):
         assert data.trainer is not None
         size, starts = data.batch_size // data.trainer.world_size, buffer.starts
         shown = round(size * data.imitated_share)
-        parts = [(buffer.best(data.imitated_episodes), shown), (starts[buffer.newest], size // 16)]
+        parts = [(buffer.best(data.imitated_episodes, data.trainer.lightning_module.costs), shown), (starts[buffer.newest], size // 16)]
         parts.append((starts, size - shown - size // 16))
         generator = torch.Generator().manual_seed(int(torch.randint(2**31, ())) + data.trainer.global_rank)
         drawn = [x[torch.randint(len(x), (len(self), n), generator=generator)] for x, n in parts if n]

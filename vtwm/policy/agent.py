@@ -109,5 +109,5 @@ class Exploring(Policy):
             self.noise = torch.where((chance < 0.2) | (self.noise == 0), 2 * uniform - 1, self.noise)
             base = agent.base(state[:, agent.sizes[0] :], step, budget)
             return base + agent.reach * self.noise * (3 * self.size).clamp(max=1)
-        self.noise = (rho := float(__import__("os").environ.get("RHO", 0.7))) * self.noise + (1 - rho**2) ** 0.5 * torch.randn(shape, generator=self.generator)
+        self.noise = (rho := float(__import__("os").environ.get("RHO", 0.5))) * self.noise + (1 - rho**2) ** 0.5 * torch.randn(shape, generator=self.generator)
         return agent.act(state, step, budget) + agent.spread * self.size * self.noise

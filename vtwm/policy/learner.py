@@ -76,7 +76,7 @@ class Learner(RunModule):
             without: Signals that the policy does not read, such as `image`.
             imagination: Without it there is no dynamics model, and the actor follows the critics alone.
             lr: The largest learning rate.
-            discount: By default 1 − 2.7 ÷ an episode's steps, from 0.95 to 0.99.
+            discount: By default 1 − 3.6 ÷ an episode's steps, from 0.95 to 0.99.
             members: Of the world model, as are `width` and `latent`. `--world_model` sets all three.
             width: Units in its encoder.
             latent: The size of its state.
@@ -84,7 +84,7 @@ class Learner(RunModule):
         super().__init__(interface["layout"])
         self.save_hyperparameters(logger=False)
         self.interface = Interface.from_json(interface)
-        self.discount = discount or min(max(1 - 2.7 / (self.interface.steps or 1000), 0.95), 0.99)
+        self.discount = discount or min(max(1 - 3.6 / (self.interface.steps or 1000), 0.95), 0.99)
         if min(lr, members, width, latent) <= 0 or not 0 < self.discount < 1:
             raise InputError("model: lr, members, width and latent must be positive, and discount under 1")
         self.online = Networks(
@@ -239,9 +239,9 @@ class Learner(RunModule):
             value = value.lerp(self.imagined_value(state, base, output), K("IM", 0.5))
         change = output if agent.demonstrator else output - self._output(before, base)
         penalty = (
-            K("PC", 0.01) * (change * agent.reach / agent.spread).square() + K("PR", 0.003) * raw.square()
+            K("PC", 0.0005) * (change * agent.reach / agent.spread).square() + K("PR", 0.003) * raw.square()
         )
-        penalty = penalty + K("PB", 0.01) * ((output - taken) * agent.reach / agent.spread).square()
+        penalty = penalty + K("PS", 0.004) * (output * agent.reach / agent.spread).square()
         return penalty.mean() - self.trust * K("WA", 1) * value.mean() / (spread + 0.1)
 
     def imagined_value(self, state: Tensor, base: Tensor, output: Tensor) -> Tensor:
