@@ -117,7 +117,7 @@ class Rounds(Callback):
             data.imitated_episodes = data.buffer.episodes // int(K("ELITE", 8)) + 1
             # Without this ramp, a learner that copies a clumsy demonstrator settles on touching nothing.
             if not (pl_module.policy.demonstrator or self.trained == "policy"):
-                pl_module.costs = min(0.1 + progress / K("RAMP", 0.4), 1)
+                pl_module.costs = min(max((progress - K("R0", 0.15)) / K("RAMP", 0.45), 0.03), 1)
 
     def _first(self, learner: Learner) -> dict[str, list[Signals]]:
         """Demonstrations and random commands, from which the learner also takes its scales."""

@@ -29,8 +29,8 @@ class Buffer:
         """Of each episode."""
 
     def best(self, count: int, costs: float) -> Tensor:
-        """The `starts` of the `count` episodes with the highest returns, when `costs` weighs negative rewards."""
-        returns = self.returns @ torch.tensor([1.0, costs])
+        """The `starts` of the `count` episodes with the highest returns, with the share `costs` of their costs."""
+        returns = self.returns @ torch.tensor([1.0, 1 - costs])
         chosen = returns >= returns.topk(min(count, self.episodes)).values[-1]
         return self.starts[chosen.repeat_interleave(self.lengths - 1).to(self.starts.device)]
 
@@ -54,8 +54,7 @@ class Buffer:
             slice(len(self.starts), None),
         )
         self.starts = torch.cat([self.starts.to(device), numbers[numbers < new["/last"]].to(device)])
-        rewards = [each["/reward"][1:] for each in episodes]
-        sums = torch.tensor([[x.clamp(min=0).sum(), x.clamp(max=0).sum()] for x in rewards])
+        sums = torch.tensor([[each[name][1:].sum() for name in ("/reward", "/cost")] for each in episodes])
         self.returns = torch.cat([self.returns, sums])
         self.lengths = torch.cat([self.lengths, lengths])
 

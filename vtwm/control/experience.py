@@ -16,6 +16,8 @@ class Experience:
     """(T, ...) as sensed, and any targets. `action` has the one that led to each row."""
     reward: np.ndarray
     """(T,) for that action."""
+    cost: np.ndarray
+    """(T,): the penalties that it includes."""
     budget: float = 1.0
     """N"""
     terminated: bool = False

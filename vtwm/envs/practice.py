@@ -38,11 +38,13 @@ class Practice(Protocol):
 
 def experience_of(task: Task, true: Arrays, sensed: Arrays, budget: float) -> Experience:
     """The controller's part of a whole episode. What the closing steps cost goes to its last reward."""
-    reward = task.reward({name: x[None] for name, x in true.items()}, np.full((1, 1), budget))[0]
+    whole = {name: x[None] for name, x in true.items()}, np.full((1, 1), budget)
     rows = slice(task.control.start, task.control.stop + 1)
-    own = reward[rows].astype(np.float32)
-    own[-1] += np.minimum(reward[rows.stop :], 0).sum()
-    return Experience({name: x[rows] for name, x in (true | sensed).items()}, own, budget)
+    reward, cost = np.vstack([task.reward(*whole), task.cost(*whole)])
+    closing = np.minimum(reward[rows.stop :], 0).sum()
+    reward[rows.stop - 1] += closing
+    cost[rows.stop - 1] -= closing
+    return Experience({name: x[rows] for name, x in (true | sensed).items()}, reward[rows], cost[rows], budget)
 
 
 class TaskPractice:
@@ -158,7 +160,7 @@ class GymPractice:
             raise InputError(f"{self.name} gave an observation or a reward that is not finite")
         return [
             Experience(
-                {name: x[i, :n] for name, x in stacked.items()}, earned[i, :n], terminated=bool(ended[i])
+                {name: x[i, :n] for name, x in stacked.items()}, earned[i, :n], np.zeros(n), terminated=bool(ended[i])
             )
             for i, n in enumerate(lengths)
         ]
@@ -168,7 +170,7 @@ def recorded(episode: Episode, task: Task | None) -> Experience:
     """A stored episode, with a `task`'s reward or else its own `reward` signal."""
     signals = episode.arrays | {"action": np.pad(episode.action, ((1, 0), (0, 0)))}
     if task is None:
-        return Experience(signals, episode.reward[:, 0], terminated=bool(episode.tags.get("terminated")))
+        return Experience(signals, episode.reward[:, 0], np.zeros(len(episode)), terminated=bool(episode.tags.get("terminated")))
     numbers: Mapping[str, np.ndarray] = {name: x for name, x in signals.items() if x.dtype != np.uint8}
     return experience_of(task, dict(numbers), signals, task.budget)
 

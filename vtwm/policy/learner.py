@@ -172,8 +172,8 @@ class Learner(RunModule):
         agent, steps = self.online.agent, STEPS[batch_idx % len(STEPS)]
         at, recorded = batch.ahead(steps)
         features, actions = batch.take("/features", batch.start).float(), batch.take("action", at)
-        reward, ended, base = (batch.take(name, at) for name in ("/reward", "/ended", "/base"))
-        reward = torch.where(reward < 0, self.costs * reward, reward)[:, 1:] * recorded[:, 1:] / self.unit
+        reward, cost, ended, base = (batch.take(name, at) for name in ("/reward", "/cost", "/ended", "/base"))
+        reward = (reward + (1 - self.costs) * cost)[:, 1:] * recorded[:, 1:] / self.unit
         output = self._output(actions[:, 1], base[:, 0])
         with torch.no_grad():
             later = joined(self.slow.agent.observer(batch.take("/features", at[:, -1]).float()))

@@ -59,7 +59,8 @@ def replayed(agent: Agent, episodes: Sequence[Experience]) -> list[Signals]:
 def _ending(episode: Experience) -> dict[str, Tensor]:
     ended = torch.zeros(len(episode.reward))
     ended[-1] = episode.terminated
-    return {"/reward": torch.from_numpy(episode.reward).float(), "/ended": ended}
+    reward, cost = (torch.tensor(x, dtype=torch.float32) for x in (episode.reward, episode.cost))
+    return {"/reward": reward, "/cost": cost, "/ended": ended}
 
 
 @torch.no_grad()

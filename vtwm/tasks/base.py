@@ -160,6 +160,10 @@ class Task:
         """(B, T) for the action that led to each row, under `budget` (B, 1) N. Failures cost here too."""
         raise NotImplementedError
 
+    def cost(self, signals: Signals, budget: np.ndarray) -> np.ndarray:
+        """(B, T): the penalties that `reward` includes. A learner meets them gradually."""
+        return np.maximum(-self.reward(signals, budget), 0)
+
     def achieved(self, signals: Signals) -> np.ndarray:
         """(B, T): whether the goal is met."""
         raise NotImplementedError

@@ -86,12 +86,16 @@ class Insert(Task):
         return ("explore", "script", "explore", "tuned-feedback", "explore", "noisy:tuned-feedback")
 
     def reward(self, signals: Signals, budget: np.ndarray) -> np.ndarray:
-        """Nearing the hole's mouth pays, and depth pays more. Nearing the budget costs before it fails."""
-        depth, peak = signals["depth"][..., 0], signals["peak"][..., 0] / budget
+        """Nearing the hole's mouth pays, and depth pays more."""
+        depth = signals["depth"][..., 0]
         distance = np.hypot(np.linalg.norm(signals["offset"], axis=2), np.minimum(depth, 0))
         progress = 0.3 * (1 - np.tanh(distance / 0.03)) + 0.5 * np.clip(depth / scene.GOAL, 0, 1)
-        costs = np.clip((peak - 0.85) / 0.15, 0, 2) + 2 * (peak > 1)
-        return progress + 0.2 * self.achieved(signals) - costs
+        return progress + 0.2 * self.achieved(signals) - self.cost(signals, budget)
+
+    def cost(self, signals: Signals, budget: np.ndarray) -> np.ndarray:
+        """Nearing the budget costs before it fails."""
+        peak = signals["peak"][..., 0] / budget
+        return np.clip((peak - 0.85) / 0.15, 0, 2) + 2 * (peak > 1)
 
     def achieved(self, signals: Signals) -> np.ndarray:
         return signals["depth"][..., 0] >= scene.GOAL

@@ -140,19 +140,24 @@ class Lift(Task):
         return lambda state: camera.render(conditions, state["proprio"], state["object_pose"])
 
     def reward(self, signals: Signals, budget: np.ndarray) -> np.ndarray:
-        """Closing round the object, holding it and its height pay. The grip, slips and failures cost."""
-        height, peak = signals["height"][..., 0], signals["peak"].max(axis=2) / budget
-        grip, proprio = signals["force"][..., spec.NORMALS].mean(axis=2), signals["proprio"]
+        """Closing round the object, holding it and its height pay."""
+        height, proprio = signals["height"][..., 0], signals["proprio"]
         depth = proprio[..., spec.HAND_Z] - height
         near = 1 - np.tanh(np.abs(depth - depth[:, : self.control.start + 1][:, -1:]) / 0.03)
         closed = np.clip(2 - np.abs(proprio[..., spec.FINGERS]).mean(axis=2) / 0.02, 0, 1)
-        held = signals["contact"].min(axis=2)
         raised = 0.3 * np.tanh(height.clip(0) / 0.015) + 0.7 * np.clip(height / (1.4 * spec.LIFT_HEIGHT), 0, 1)
-        gains = 0.1 * near * (1 + closed) + 0.1 * held + held * raised * (1 - 0.5 * np.minimum(grip / spec.BUDGET, 1))
-        pressing = np.clip((peak - 0.8) / 0.2, 0, 1) / 2 + np.clip(peak - 1, 0, 1)
-        slipping = np.minimum(signals["slip"][..., 0] / 0.002, 1) / 2
+        gains = 0.1 * near * (1 + closed) + signals["contact"].min(axis=2) * (0.2 + raised)
+        return gains - self.cost(signals, budget)
+
+    def cost(self, signals: Signals, budget: np.ndarray) -> np.ndarray:
+        """Of the grip on a raised object, of nearing the budget, of slipping, and once of each failure."""
+        peak, aloft = signals["peak"].max(axis=2) / budget, signals["height"][..., 0] > spec.ALOFT
+        grip = aloft * np.minimum(signals["force"][..., spec.NORMALS].mean(axis=2) / spec.BUDGET, 1)
+        pressing = np.clip((peak - 0.82) / 0.18, 0, 1) / 2 + np.clip(peak - 1, 0, 1)
+        slipping = np.minimum(signals["slip"][..., 0] / 0.002, 1)
         failures = np.stack([peak > 1, signals["dropped"][..., 0] > 0])
-        return gains - pressing - slipping - 4 * (np.diff(failures, prepend=False) & failures).sum(axis=0)
+        onsets = (np.diff(failures, prepend=False) & failures).sum(axis=0)
+        return 0.4 * grip + pressing + 0.5 * slipping + 4 * onsets
 
     def achieved(self, signals: Signals) -> np.ndarray:
         return metrics.strictly_lifted(signals["height"][..., 0], self.loop)

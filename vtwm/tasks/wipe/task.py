@@ -114,13 +114,18 @@ class Wipe(Task):
         return signals["wiped"][..., 0] >= GOAL
 
     def reward(self, signals: Signals, budget: np.ndarray) -> np.ndarray:
-        """The share wiped pays, as does pressing on the stain's course. Nearing either edge costs."""
-        press, peak = signals["press"][..., 0] / LEAST_PRESS, signals["peak"][..., 0] / budget
+        """The share wiped pays, as does pressing on the stain's course."""
+        press = signals["press"][..., 0] / LEAST_PRESS
         on_course = np.clip(press, 0, 1) * np.clip(1 - signals["offset"][..., 0] / (2 * REACH), 0, 1)
+        return 0.8 * signals["wiped"][..., 0] + 0.2 * on_course - self.cost(signals, budget)
+
+    def cost(self, signals: Signals, budget: np.ndarray) -> np.ndarray:
+        """Nearing either edge of the band costs before it fails."""
+        press, peak = signals["press"][..., 0] / LEAST_PRESS, signals["peak"][..., 0] / budget
         hard = np.clip((peak - 0.85) / 0.15, 0, 2) + 2 * (peak > 1)
         light = np.interp(press, [0, 1, 1.4], [2, 1, 0]) + 2 * (press < 1)
         due = np.arange(press.shape[1]) >= self.touchdown
-        return 0.8 * signals["wiped"][..., 0] + 0.2 * on_course - hard - due * light
+        return hard + due * light
 
     def outcome(self, signals: Mapping[str, np.ndarray], budget: float) -> dict[str, Any]:
         least, wiped = signals["press"][self.touchdown :].min(), signals["wiped"][-1, 0]
