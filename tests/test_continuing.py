@@ -49,8 +49,10 @@ def test_other_settings_reuse_nothing(batches, tmp_path, capsys, change):
     assert len(batches) == 3 + 4
 
 
-def test_a_name_that_now_means_other_weights_reuses_nothing(grip_run, batches, tmp_path, capsys, monkeypatch):
-    command = ["evaluate", grip_run, "--domain=id", "--episodes=6", "--videos=0", "--out", tmp_path]
+def test_a_name_that_now_means_other_weights_reuses_nothing(
+    policy_run, batches, tmp_path, capsys, monkeypatch
+):
+    command = ["evaluate", policy_run, "--domain=id", "--episodes=6", "--videos=0", "--out", tmp_path]
     refusal(capsys, *command)
     monkeypatch.setattr("vtwm.runs.checkpoints.digest", lambda policy: "retrained")
     vtwm(*command)
@@ -74,8 +76,10 @@ def test_a_recalibration_keeps_its_recorded_episodes(lift_world, batches, tmp_pa
     assert read(tmp_path / "a", "calibration") == read(tmp_path / "b", "calibration")
 
 
-def test_a_collection_does_not_continue_with_other_weights(grip_run, batches, tmp_path, capsys, monkeypatch):
-    command = ["collect", "--controller", grip_run, "--episodes=7", "--no-camera", "--out", tmp_path]
+def test_a_collection_does_not_continue_with_other_weights(
+    policy_run, batches, tmp_path, capsys, monkeypatch
+):
+    command = ["collect", "--controller", policy_run, "--episodes=7", "--no-camera", "--out", tmp_path]
     assert "went down" in refusal(capsys, *command)
     monkeypatch.setattr("vtwm.runs.checkpoints.digest", lambda policy: "retrained")
     assert "other settings" in refusal(capsys, *command)

@@ -26,10 +26,10 @@ def blocks(page):
 
 
 @pytest.fixture
-def workplace(tmp_path, monkeypatch, lift_store, lift_world, grip_run):
+def workplace(tmp_path, monkeypatch, lift_store, lift_world, policy_run):
     """What the pages take for granted: the results of `make train-policy`, and a user's own files."""
     monkeypatch.chdir(tmp_path)
-    made = {"data/lift": lift_store, "runs/wm/first": lift_world, "runs/policy/first": grip_run}
+    made = {"data/lift": lift_store, "runs/wm/first": lift_world, "runs/policy/first": policy_run}
     for name, source in made.items():
         shutil.copytree(source, name)
     for kind in ("wm", "policy"):
