@@ -1,8 +1,10 @@
 """Chooses the strong baselines' settings: the lowest grip within half a point of the best success.
 
 python benchmarks/tune_baselines.py tuned-feedback reflex
+python benchmarks/tune_baselines.py tuned-feedback reflex probe --sensors realistic --episodes 75
 
 One pass of coordinate search from the class's defaults, on the built-in simulator's `tuning` stream.
+Under realistic sensors it changes only what acts on noisy touch: the factors `where_noisy`, or `probe`'s own.
 """
 
 import argparse
@@ -11,12 +13,15 @@ from itertools import product
 
 import numpy as np
 
+from vtwm.control.base import Controller
+from vtwm.control.policy import GuardedController
 from vtwm.envs.runner import run
+from vtwm.envs.sensors import TouchErrors
 from vtwm.experiments import named
 from vtwm.tasks.lift.conditions import PAPER_DOMAINS, LiftCondition, conditions
 from vtwm.tasks.lift.metrics import outcome
+from vtwm.tasks.lift.probe import Probe, Settings
 from vtwm.tasks.lift.task import Lift
-from vtwm.tasks.lift.tuned import TunedFeedback
 
 TOLERANCE = 0.005
 """Of success."""
@@ -38,11 +43,26 @@ GRIDS = {
     ],
 }
 """Each grid's settings change together, and the others stay as chosen so far."""
+NOISY_GRIDS = {
+    "tuned-feedback": [{"force": (1.08, 1.15)}],
+    "reflex": [{"margin": (1.07, 1.2)}, {"force": (1.12,)}, {"sensitivity": (4,)}, {"gain": (0.6,)}],
+    "probe": [{"wary": (1, 7)}, {"discount": (2, 5)}],
+}
 
 
-def grips(controller: TunedFeedback, chosen: list[LiftCondition]) -> np.ndarray:
+def made(name: str, sensors: str, changes: dict[str, float]) -> Controller:
+    if name == "probe":
+        return GuardedController(Probe(Lift().guard(), Settings(**changes)))
+    controller = named.controller(Lift(), name)
+    if sensors == "ideal":
+        return replace(controller, **changes)
+    controller.where_noisy = controller.where_noisy | changes
+    return controller
+
+
+def grips(controller: Controller, chosen: list[LiftCondition], sensors: str) -> np.ndarray:
     """N in each episode; NaN where it fails."""
-    outcomes = [outcome(episode) for episode in run(Lift(), controller, chosen)]
+    outcomes = [outcome(each) for each in run(Lift(), controller, chosen, errors=TouchErrors.named(sensors))]
     return np.array([each.grip_force if each.success else np.nan for each in outcomes])
 
 
@@ -51,12 +71,12 @@ def failures(results: np.ndarray) -> int:
 
 
 def challenge(
-    controller: TunedFeedback, chosen: list[LiftCondition], holder: np.ndarray, fewest: int
+    controller: Controller, chosen: list[LiftCondition], sensors: str, holder: np.ndarray, fewest: int
 ) -> np.ndarray | None:
     """Its grips if it beats those of the holder. It stops as soon as it cannot, which saves most episodes."""
     slack, results = TOLERANCE * len(chosen), np.empty(0)
     for first in range(0, len(chosen), 40):
-        results = np.append(results, grips(controller, chosen[first : first + 40]))
+        results = np.append(results, grips(controller, chosen[first : first + 40], sensors))
         if failures(results) > fewest + slack:
             return None
         # Only where both succeed, or dropping the heavy objects would look gentle.
@@ -66,21 +86,19 @@ def challenge(
     return results
 
 
-def tune(name: str, chosen: list[LiftCondition]) -> TunedFeedback:
-    best = named.controller(Lift(), name)
-    holder = grips(best, chosen)
+def tune(name: str, chosen: list[LiftCondition], sensors: str) -> None:
+    best: dict[str, float] = {}
+    holder = grips(made(name, sensors, best), chosen, sensors)
     fewest = failures(holder)
     print(f"{name} begins at {summary(holder)}", flush=True)
-    for grid in GRIDS[name]:
+    for grid in (GRIDS if sensors == "ideal" else NOISY_GRIDS).get(name, []):
         for values in product(*grid.values()):
             changes = dict(zip(grid, values, strict=True))
-            rival = replace(best, **changes)
-            results = None if rival == best else challenge(rival, chosen, holder, fewest)
+            results = challenge(made(name, sensors, best | changes), chosen, sensors, holder, fewest)
             print(f"  {changes}: {'no better' if results is None else summary(results)}", flush=True)
             if results is not None:
-                best, holder, fewest = rival, results, min(fewest, failures(results))
-    print(f"{best}\nends at {summary(holder)}")
-    return best
+                best, holder, fewest = best | changes, results, min(fewest, failures(results))
+    print(f"With {best}, it ends at {summary(holder)}")
 
 
 def summary(results: np.ndarray) -> str:
@@ -89,7 +107,8 @@ def summary(results: np.ndarray) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="+", choices=GRIDS)
+    parser.add_argument("names", nargs="+", choices=NOISY_GRIDS)
+    parser.add_argument("--sensors", choices=("ideal", "realistic"), default="ideal")
     parser.add_argument("--episodes", type=int, default=150, metavar="N", help="in each domain")
     args = parser.parse_args()
     # Domains take turns, so that the first episodes are a fair sample.
@@ -97,7 +116,7 @@ def main() -> None:
     chosen = [each for turn in zip(*domains, strict=True) for each in turn]
     print(f"mg/2µ averages {np.mean([each.needed_force for each in chosen]):.3f} N")
     for name in args.names:
-        tune(name, chosen)
+        tune(name, chosen, args.sensors)
 
 
 if __name__ == "__main__":

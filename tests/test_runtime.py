@@ -143,7 +143,7 @@ ROBOT = interface(
     Signal("force", (2,), "N"),
     Signal("proprio", (1,)),
     Signal("pad", (2, 2, 3)),
-    Signal("front", (4, 6, 3), kind="camera"),
+    Signal("view", (4, 6, 3), kind="camera"),
     rate_hz=20,
     command=(0, 2),
     budget=8.0,
@@ -171,9 +171,9 @@ class Echo(Policy):
 
 def sensed(force, step=0, frame=None):
     """A robot that moves steadily, and whose picture follows it."""
-    front = np.zeros((4, 6, 3), np.uint8)
-    front[1, 2, 0] = step if frame is None else frame
-    return {"force": force, "proprio": [step / 100], "pad": np.ones((2, 2, 3)), "front": front}
+    view = np.zeros((4, 6, 3), np.uint8)
+    view[1, 2, 0] = step if frame is None else frame
+    return {"force": force, "proprio": [step / 100], "pad": np.ones((2, 2, 3)), "view": view}
 
 
 def commands(forces, wobble=0.0, interface=ROBOT):
@@ -257,7 +257,7 @@ def test_any_policy_exports_with_its_guard(robot):
             "state": state,
         }
         inputs = {
-            name: np.asarray(given[name], np.uint8 if name == "front" else np.float32) for name in required
+            name: np.asarray(given[name], np.uint8 if name == "view" else np.float32) for name in required
         }
         action, code, state = session.run(None, inputs)
         expected = runtime.step(given)

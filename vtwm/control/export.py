@@ -12,6 +12,8 @@ from torch import Tensor
 from vtwm.control.guard import STATUSES, Guarded
 from vtwm.control.policy import Policy
 
+OUTPUTS = ("action", "status", "next_state")
+
 
 class OneRobot(Guarded):
     """`Guarded` with no batch axis, and the policy's signals in order."""
@@ -34,14 +36,15 @@ def as_onnx(policy: Policy) -> onnx.ModelProto:
     inputs |= {name: torch.zeros(()) for name in ("budget", "age", "period")}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            step,
-            tuple(inputs.values()),
-            input_names=list(inputs),
-            output_names=["action", "status", "next_state"],
-            verbose=False,
-        )
+        program = torch.onnx.export(step, tuple(inputs.values()), verbose=False)
     assert program is not None
+    # Torch names inner values after attributes and operations, such as `period` and `view`. An input of the
+    # same name would be confused with them.
+    graph = program.model.graph
+    for inner in [*graph.initializers.values(), *(each for node in graph for each in node.outputs)]:
+        inner.name = f"/{inner.name}"
+    for outer, name in zip([*graph.inputs, *graph.outputs], [*inputs, *OUTPUTS], strict=True):
+        outer.name = name
     model = program.model_proto
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with this computer's paths

@@ -101,6 +101,8 @@ class Probe(Policy):
     def __init__(self, guard: LiftGuard, settings: Settings | None = None) -> None:
         super().__init__(guard, ["force", "proprio"])
         self.loop, self.settings = guard.loop, settings or Settings()
+        # A stiff finger must meet the object slowly, but it stops at once, so it can hurry until then.
+        self.approach = CLOSING * min(max(self.loop.stiffness / spec.STIFFNESS, 1), 2)
 
     def observe(self, state: Tensor, reading: Reading) -> Tensor:
         old, proprio, tick = Grasp.of(state), reading["proprio"], self.loop.tick
@@ -168,9 +170,9 @@ class Probe(Policy):
         # Easing slowly keeps a late sensor from loosening the grip too far.
         gripping = torch.where(grasp.contact > SLIDE, gripping.maximum(0.5 * gripping), gripping)
         # The impact grows with the closing speed, and one finger may meet the object well before the other.
-        closing = (tuned.impact * (budget - 0.9 * grasp.hardest - 1.5)).clamp(-0.4, CLOSING)
+        closing = self.loop.slowing * tuned.impact * (budget - 0.9 * grasp.hardest - 1.5)
         far = (grasp.opening > CLEAR) & (grasp.hardest < TOUCH)
-        closing = (self.loop.slowing * closing).masked_fill(far, CLOSING)
+        closing = closing.clamp(-0.4, CLOSING).masked_fill(far, self.approach)
         return torch.where(grasp.contact.bool(), softening * gripping.clamp(-0.4, 0.3), closing)
 
     def _vertical(self, grasp: Grasp, needed: Tensor, firmest: Tensor, step: Tensor) -> Tensor:

@@ -10,8 +10,6 @@ from vtwm.control.base import Observation
 from vtwm.tasks.lift import spec
 from vtwm.tasks.lift.scripted import TOUCH, mean_load, mean_normal, move_towards
 
-HEADROOM = 0.88
-"""The largest share of the budget to aim at; transients need the rest."""
 CLEAR = 0.033
 """m from the middle, beyond which a finger can close fast and still slow down before any object."""
 PALM = 0.028
@@ -44,9 +42,11 @@ class TunedFeedback:
     """m. From any lower, the scripted lowering may begin with a jerk upwards."""
     lift_steps: float = 65.0
     loop: spec.Loop = spec.STUDY
+    headroom: float = 0.88
+    """The largest share of the budget to aim at; transients need the rest."""
 
     needs_camera = False
-    where_noisy: ClassVar[dict[str, float]] = {}
+    where_noisy: ClassVar[dict[str, float]] = {"force": 1.11}
     """Factors on the settings, in episodes whose touch is `NOISY`."""
 
     @property
@@ -54,7 +54,6 @@ class TunedFeedback:
         return self.loop.rate_hz
 
     def reset(self, batch_size: int) -> None:
-        self.limit = HEADROOM * self.budget
         self.free: list[np.ndarray] = []
         """The readings of the approach."""
         self.last_normal = np.zeros(batch_size)
@@ -82,6 +81,7 @@ class TunedFeedback:
         }
         self.tuned = SimpleNamespace(**settings)
         """Each setting, as a number or (B,)."""
+        self.limit = self.tuned.headroom * self.budget
         self.firm = np.minimum(self.tuned.force, np.full(len(hand), self.limit))
         # The approach ends at the object's middle, so the hand's height tells how tall the object is.
         self.start = hand + self.shift + np.maximum(hand - spec.TABLE_Z - PALM, 0)
@@ -156,7 +156,16 @@ class Reflex(TunedFeedback):
     reserve: float = 1.2
     """Each step of slip divides the friction that it believes in by this."""
 
-    where_noisy: ClassVar[dict[str, float]] = {}
+    where_noisy: ClassVar[dict[str, float]] = {
+        "force": 1.05,
+        "gain": 0.8,
+        "damping": 0.5,
+        "headroom": 0.9,
+        "margin": 1.13,
+        "extra": 5,
+        "easing": 0.4,
+        "sensitivity": 2.5,
+    }
 
     def reset(self, batch_size: int) -> None:
         super().reset(batch_size)
