@@ -46,7 +46,7 @@ GRIDS = {
 NOISY_GRIDS = {
     "tuned-feedback": [{"force": (1.08, 1.15)}],
     "reflex": [{"margin": (1.07, 1.2)}, {"force": (1.12,)}, {"sensitivity": (4,)}, {"gain": (0.6,)}],
-    "probe": [{"wary": (1, 7)}, {"discount": (2, 5)}],
+    "probe": [{"wary": (0, 4)}, {"discount": (2, 5)}],
 }
 
 

@@ -3,16 +3,20 @@
 import json
 import logging
 import warnings
+from typing import Any
 
 import numpy as np
 import onnx
 import torch
+from onnxscript import opset18 as op
 from torch import Tensor
 
 from vtwm.control.guard import STATUSES, Guarded
 from vtwm.control.policy import Policy
 
 OUTPUTS = ("action", "status", "next_state")
+TRANSLATIONS: dict[Any, Any] = {torch.ops.prims.signbit.default: lambda x: op.Less(x, op.CastLike(0, x))}
+"""Operations that torch cannot export. `copysign` needs this one."""
 
 
 class OneRobot(Guarded):
@@ -36,7 +40,9 @@ def as_onnx(policy: Policy) -> onnx.ModelProto:
     inputs |= {name: torch.zeros(()) for name in ("budget", "age", "period")}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(step, tuple(inputs.values()), verbose=False)
+        program = torch.onnx.export(
+            step, tuple(inputs.values()), custom_translation_table=TRANSLATIONS, verbose=False
+        )
     assert program is not None
     # Torch names inner values after attributes and operations, such as `period` and `view`. An input of the
     # same name would be confused with them.

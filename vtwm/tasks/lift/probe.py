@@ -41,7 +41,7 @@ class Settings:
     reserve: float = 1.15
     lift_off: float = 1.7
     """Grip over the force that is known to hold: aloft, and at lift-off."""
-    wary: float = 4.0
+    wary: float = 1.0
     """N of grip for each N of noise."""
     discount: float = 3.5
     """N of load that count as no friction, for each N of noise."""
