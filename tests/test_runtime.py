@@ -163,7 +163,7 @@ class Echo(Policy):
         self.wobble = wobble
 
     def observe(self, state, reading):
-        return reading[self.reads[0]]
+        return reading[self.reads[0]].abs().copysign(reading[self.reads[0]])  # as learned policies do
 
     def act(self, state, step, budget):
         return state + self.wobble * (step % 2)[:, None]
