@@ -123,6 +123,15 @@ def test_a_row_that_is_commented_out_is_left_out_and_listed(tmp_path, text):
     assert (table.numbers("fz").tolist(), table.commented_out) == ([1], [3])
 
 
+@pytest.mark.parametrize("cell", ["NaN", "", "#DIV/0!", "about 0"])
+def test_a_damaged_first_row_is_no_title_of_a_table_without_a_header(tmp_path, cell):
+    (path := tmp_path / "log.csv").write_text(f"Rate,10\n{cell},1,1\n0.1,2,2\n0.2,3,3\n0.3,4,4\n")
+    table = read_table(path, names=["t", "fx", "fz"])
+    assert table.numbers("fz").tolist() == [1, 2, 3, 4]
+    with pytest.raises(InputError, match="line 2: t"):
+        table.numbers("t")
+
+
 def test_a_row_of_units_joins_the_names(tmp_path):
     table = table_of(tmp_path, "Trial 3, by Ana\nt,fz,note\nms,[mN],-\n0,1,a\n")
     assert (table.columns, table.lines.tolist()) == (["t (ms)", "fz (mN)", "note"], [4])

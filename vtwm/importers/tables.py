@@ -35,6 +35,14 @@ def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     return np.array(pc.match_substring_regex(cells, f"^(?:{pattern})$"), bool)
 
 
+def _floats(cells: pa.Array) -> np.ndarray | None:
+    try:
+        cells[:8].cast(pa.float64())  # Arrow is slow to fail on many cells
+        return np.array(cells.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+
+
 def _trimmed(row: Iterable[str]) -> list[str]:
     return list(dropwhile(not_, [cell.strip() for cell in row][::-1]))[::-1]
 
@@ -80,19 +88,18 @@ class CsvTable:
         return self.cells(name).to_pylist()
 
     def only(self, rows: np.ndarray) -> "CsvTable":
-        return replace(self, rows=self.rows.take(rows), lines=self.lines[rows])
+        kept = self.rows.take(rows) if (np.diff(rows) != 1).any() else self.rows.slice(rows[0], len(rows))
+        return replace(self, rows=kept, lines=self.lines[rows])
 
     def refuse(self, bad: np.ndarray, problem: str, name: str | None = None) -> None:
         if bad.any():
-            cell = f"{name} {self.text(name)[bad.argmax()][:40]!r} " if name else ""
+            cell = f"{name} {self.cells(name)[bad.argmax()].as_py()[:40]!r} " if name else ""
             raise InputError(f"{self.path}, line {self.lines[bad.argmax()]}: {cell}{problem}")
 
     def numbers(self, name: str) -> np.ndarray:
         """A column as finite float64. A point or comma is a decimal mark, unless it could group thousands."""
-        cells, mark = self.cells(name), "."
-        try:
-            values = np.array(cells.cast(pa.float64()))
-        except pa.ArrowInvalid:
+        cells, mark = self.rows[self.index(name)], "."
+        if (values := _floats(cells)) is None and (values := _floats(cells := self.cells(name))) is None:
             spellings = {"(?i)^true$": "1", "(?i)^false$": "0", "−": "-", r"[ '\pZ](\d{3})\b": r"\1"}
             for group, point in ((",", r"\."), (r"\.", ",")):  # 1,234.5 or 1.234.567 shows which mark groups
                 if matches(cells, rf"\D?\d{{1,3}}({group}\d{{3}})+({point}\d+|{group}\d{{3}})").any():
@@ -170,8 +177,10 @@ def _header(rows: list[list[str]], last: list[list[str]], wanted: Sequence[str],
                 if sum(map(bool, row)) >= max(usual - 1, min(usual, 2)) and not all(map(UNIT.fullmatch, row))
                 else top
             )
-        elif (not opening or opening.fullmatch(row[0])) and (len(row) >= usual or (opening and not headed)):
-            return top if headed else i - 1
+        elif not headed and (len(row) >= usual or (opening and opening.fullmatch(row[0]))):
+            return i - 1
+        elif len(row) >= usual and (not opening or opening.fullmatch(row[0])):
+            return top
     return top
 
 
