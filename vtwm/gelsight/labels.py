@@ -52,6 +52,7 @@ def convert_press(
         need = "--offset needs two clocks" if spec.offset else f"{len(rows)} rows for {len(times)} frames"
         raise InputError(f"{need}, and {lacking}")
     forces = np.hstack([_labels(track, times if clocked else rows, clocked) for track in tracks])
+    forces += 0.0  # mends −0.0
     forces[:, -1] *= -1 if negate else 1
     low, high = force_range or (-np.inf, np.inf)
     labelled = np.isfinite(forces).all(axis=1) & (low <= forces[:, -1]) & (forces[:, -1] <= high)

@@ -15,7 +15,7 @@ from vtwm.episodes.names import key
 from vtwm.errors import InputError
 from vtwm.importers import clock
 from vtwm.importers.mapping import Map
-from vtwm.importers.recording import Recording, Series, listed, numbered, on_arrival, reading
+from vtwm.importers.recording import Recording, Series, columns, listed, numbered, on_arrival, reading
 
 MAX_BYTES = 2**32
 TIME = {"t", "time", "times", "timestamp", "timestamps", "stamp", "stamps"}
@@ -92,7 +92,7 @@ def add_array(
         recording.series[name] = Series(
             numbered(width),
             times,
-            lambda picked: rows().reshape(-1, width)[:, picked].astype(float),
+            lambda picked: columns(rows().reshape(-1, width), picked).astype(float, copy=False),
             lambda channel, like: stated(),
             measured,
             shape,

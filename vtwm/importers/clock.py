@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 
 import numpy as np
 
@@ -47,6 +48,7 @@ MAX_GAP = 5
 """Sample periods for which a value may be held before it counts as missing."""
 
 
+@lru_cache(4096)
 def _name_and_unit(column: str) -> tuple[str, str | None]:
     match = NAME.fullmatch(key(column).replace("\N{GREEK SMALL LETTER MU}", "u"))
     assert match is not None
@@ -57,6 +59,7 @@ def is_time(column: str) -> bool:
     return bool(column) and _name_and_unit(column)[0] in NAMES
 
 
+@lru_cache(4096)
 def is_bookkeeping(column: str) -> bool:
     return is_time(column) or bool(COUNTER.fullmatch(key(column)))
 
@@ -202,7 +205,8 @@ def covered(times: np.ndarray, at: np.ndarray) -> np.ndarray:
 
 def peaks(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """(T, C) the largest of `values` (N, C) up to each of the ascending `rows` (T,), since the one before."""
-    fresh, first = np.unique(rows, return_index=True)
+    first = np.flatnonzero(np.diff(rows, prepend=rows[0] - 1))
+    fresh = rows[first]
     peak = values[rows]  # where a row repeats, no new sample came, and the held one is all that is known
     peak[first] = np.maximum.reduceat(values[: fresh[-1] + 1], np.append(fresh[0], fresh[:-1] + 1))
     return peak

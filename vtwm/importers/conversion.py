@@ -63,7 +63,7 @@ def convert(name: str, recording: Recording, mapping: Map, rate_hz: float | None
             values = [_resampled(track, piece.at, specs[signal], rate_hz) for track in own]
             arrays[signal] = np.concatenate(values, axis=-1).reshape(-1, *signals[signal].shape)
         if faster:
-            arrays["peak"] = np.hstack([clock.peaks(t.values, t.latest(piece.at)) for t in peaks])
+            arrays["peak"] = np.hstack([clock.peaks(t.values, t.latest(piece.at)) for t in peaks]) + 0.0
         episode = Episode(f"{name}/{len(episodes)}" if is_cut(mapping) else name, arrays=arrays)
         clocks = {t.origin: t.times[t.between(piece.since, piece.until)] for t in tracks if t.measured}
         facts = {
@@ -89,6 +89,7 @@ def _resampled(track: Track, at: np.ndarray, spec: SignalSpec, rate_hz: float) -
     rows = track.latest(times)
     _check_gaps(track, times - track.times[rows], spec, rate_hz)
     values = clock.peaks(track.values, rows) if track.signal in BRIEF else track.values[rows]
+    values = values + 0.0 if values.dtype.kind == "f" else values  # mends −0.0
     return np.maximum.accumulate(values) if track.signal == "dropped" else values
 
 
@@ -103,7 +104,7 @@ def _peaks(forces: list[Track], normals: list[int]) -> Iterator[Track]:
         yield replace(track, signal="peak", values=track.samples[..., [i]].max(axis=1))
     if normals:
         return
-    times, squares = forces[0].times, [np.square(track.samples).sum(axis=2) for track in forces]
+    times, squares = forces[0].times, [np.einsum("nsc,nsc->ns", t.samples, t.samples) for t in forces]
     if not all(np.array_equal(t.times, times) for t in forces) or len({x.shape for x in squares}) > 1:
         times = reduce(np.union1d, [track.times for track in forces])
         squares = [

@@ -18,7 +18,7 @@ from vtwm.episodes.schema import role_of
 from vtwm.errors import InputError
 from vtwm.files import read_json
 from vtwm.importers import clock
-from vtwm.importers.recording import Recording, Series, Source, numbered, on_arrival, reading
+from vtwm.importers.recording import Recording, Series, Source, columns, numbered, on_arrival, reading
 from vtwm.importers.units import name_and_unit
 from vtwm.importers.video import read_frames, read_image
 
@@ -129,16 +129,16 @@ class LeRobot(Source):
         with reading(f"{self.path / 'meta'} is damaged"):
             episode = self.episodes[name]
             path, length = self._data_file(episode), episode["length"]
-            columns = self._columns(path)
-            rows = columns.rows(episode["episode_index"])
+            table = self._columns(path)
+            rows = table.rows(episode["episode_index"])
             if len(rows) != length or not length:
                 raise InputError(f"{path.name} has {len(rows)} of its rows, but `meta` counts {length}")
 
             def column(key: str) -> pa.Array:
-                span = columns[key].slice(rows[0], rows[-1] + 1 - rows[0])
-                return span.take(rows - rows[0]).combine_chunks()
+                span = table[key].slice(rows[0], rows[-1] + 1 - rows[0])
+                return (span if len(span) == length else span.take(rows - rows[0])).combine_chunks()
 
-            counted = "frame_index" in columns.file.schema_arrow.names  # GR00T's sets have none
+            counted = "frame_index" in table.file.schema_arrow.names  # GR00T's sets have none
             frames = _values("frame_index", column, 1, [0])[:, 0] if counted else np.arange(length)
             clocks = cache(lambda: self._clocks(column, frames / self.fps))
 
@@ -246,7 +246,7 @@ def _values(key: str, column: Column, width: int, picked: list[int]) -> np.ndarr
             cells = cells.flatten()
         if len(cells) != rows * width:
             raise InputError(f"{key} has {len(cells) / rows:g} values a row, but info.json says {width}")
-        values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False).reshape(rows, width)[:, picked]
+        values = columns(cells.cast(pa.float64()).to_numpy(zero_copy_only=False).reshape(rows, width), picked)
     return on_arrival(values) if key.startswith("next.") else values
 
 

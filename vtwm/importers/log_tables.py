@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -81,8 +82,9 @@ def series_of(table: CsvTable, spec: File, times: Callable[[], np.ndarray]) -> S
 
     def numbers(index: int) -> np.ndarray:
         name = table.columns[index]
-        if (rows := filled(index)).all():
+        with suppress(InputError):  # which is raised again below, unless empty cells were its cause
             return table.numbers(name) / counts(name)
+        rows = filled(index)
         if rows.mean() > 0.6:  # no slower sensor's, so an empty cell is a fault unless its row is another's
             rows = rows | ~messages()
         values = np.full(len(rows), np.nan)

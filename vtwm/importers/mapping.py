@@ -127,6 +127,5 @@ def read_map(path: Path) -> Map:
         where, cause = ".".join(map(str, fault["loc"][:3])), fault["msg"].removeprefix("Value error, ")
         value = f", not {fault['input']!r}" * isinstance(fault["input"], str)
         cause = cause.replace(f"match pattern '{ONE_STAR}'", "have one *, which stands for the episode")
-        raise InputError(
-            f"{path}: `{where}`: {cause}{value}".replace("``: ", "").replace("`: `", ".")
-        ) from None
+        message = f"`{where}`: {cause}".replace("`: `", ".") if where else cause
+        raise InputError(f"{path}: {message}{value}") from None

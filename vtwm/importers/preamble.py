@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ def _has(words: str, text: str) -> bool:
     return bool(re.search(f"(?<![a-z])({words})(?![a-z])", key(text)))
 
 
+@lru_cache(4096)
 def quantity(column: str) -> str | None:
     """What a name such as `Tz` or `wrench.force.x` says that a column measures."""
     column = re.sub("force.?torque", "wrench", key(column))

@@ -187,6 +187,12 @@ def numbered(width: int) -> list[str]:
     return list(map(str, range(width)))
 
 
+def columns(values: np.ndarray, picked: list[int]) -> np.ndarray:
+    """`values[:, picked]`, with no copy where those are neighbours."""
+    run = range(picked[0], picked[0] + len(picked)) if picked else range(0)
+    return values[:, run.start : run.stop] if picked == list(run) else values[:, picked]
+
+
 def on_arrival(values: np.ndarray) -> np.ndarray:
     """What each of N actions earned, as N + 1 rows that go with the observations that they led to."""
     return np.concatenate([values[:1], values])

@@ -45,11 +45,11 @@ class Track:
 
     @cached_property
     def period(self) -> float:
-        return clock.period(self.times)
+        return clock.period(self.times if self.measured else self.times[:64])  # else they are even
 
     @cached_property
     def _step(self) -> float:
-        return clock.period(self.times, 1)
+        return clock.period(self.times, 1) if self.measured else self.period
 
     def latest(self, at: np.ndarray) -> np.ndarray:
         return clock.latest(self.times, at, self._step)
@@ -188,8 +188,9 @@ def _filled(track: Track, series: Series) -> Iterator[Track]:
 
 
 def _tared(track: Track, tare: float) -> Track:
-    rest = track.values[track.times <= track.times[0] + tare].mean(axis=0) if tare else 0.0
-    window = track.samples - rest + 0.0  # + 0.0 mends −0.0
+    window = track.samples
+    if tare:
+        window = window - track.values[track.times <= track.times[0] + tare].mean(axis=0)
     return replace(
         track, values=window.max(axis=1) if track.signal in BRIEF else window[:, -1], window=window
     )

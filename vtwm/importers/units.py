@@ -79,6 +79,7 @@ def factor(unit: str, target: str) -> float | None:
     return next((float(f"{size / wanted[0]:.14g}") for size, kind in found if kind == wanted[1]), None)
 
 
+@lru_cache(4096)
 def name_and_unit(column: str) -> tuple[str, str | None]:
     """`fz` and `mN`, from `Fz (mN)`, `Fz [mN]`, `Fz/mN` or `fz_mN`."""
     match = COLUMN.fullmatch(unicodedata.normalize("NFKC", column).strip())
