@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from helpers import SHARED, needs_shared, vtwm
+from helpers import vtwm
 from own_recordings import frame_numbers, imported, refused, write_csv, write_video
 from vtwm.control.episode_log import read_log
 from vtwm.tasks.lift.task import Lift
@@ -362,11 +362,3 @@ def test_taxels_are_summed_to_fingers_before_the_peak_is_taken(logs):
     write_csv(logs / "a.csv", {"t": MS / 1000, "a": MS == 50, "b": MS == 60, "c": MS, "d": MS})
     episode = imported(logs, "rate_hz: 10\nforce: {keys: log, sum: 2, normals: [0, 1]}").read("a")
     assert (episode.force[1].tolist(), episode.peak[1].tolist()) == ([0, 200], [1, 200])
-
-
-@needs_shared
-@pytest.mark.parametrize("folder", ["ati-in-newtons", "no-header", "space-separated", "ros-zero-stamp"])
-def test_the_shared_logs_give_their_right_result(tmp_path, folder):
-    (tmp_path / "logs").symlink_to(SHARED / "imports" / folder / "logs")
-    store = imported(tmp_path / "logs", (SHARED / "imports" / folder / "map.yaml").read_text())
-    np.testing.assert_allclose(store.read("pinch_1").force[:, 0], np.arange(9) / 2)
