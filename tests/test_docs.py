@@ -15,7 +15,7 @@ from shrunk import run_small
 from vtwm.cli.main import COMMANDS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-OWN_TESTS = ("data.md", "own-data.md", "tasks.md")
+OWN_TESTS = ("data.md", "first-forecast.md", "own-data.md", "tasks.md")
 """test_store.py, test_import.py and test_own_task.py run these pages."""
 UNAVAILABLE = re.compile(r"robosuite|slurm|gelsight download|--trainer.devices|--ckpt_path")
 """Commands that need another environment, the network or a process of their own. Each has its own test."""

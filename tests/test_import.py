@@ -51,6 +51,22 @@ def test_the_manuals_commands_run_on_the_manuals_logs(tmp_path, monkeypatch, und
     assert (episode.tags["object"], set(np.load("forecasts.npz")["episode"])) == ("mug", {"egg_1"})
 
 
+def test_the_tutorial_runs_on_synthetic_picks_in_its_layout(tmp_path, monkeypatch, undrawn, capsys):
+    monkeypatch.chdir(tmp_path)
+    header = documented("first-forecast.md", "text").strip()
+    for seed, name in enumerate([*(f"apple_proxy_pick1-{n}" for n in range(6)), "real_apple_pick_1"]):
+        wrench = np.random.default_rng(seed).normal(size=(100, 6)).cumsum(axis=0)
+        columns = dict(zip(header.split(","), [np.arange(100) / 100, *wrench.T], strict=True))
+        write_csv(tmp_path / f"PickApp/data/datasets/PICK/{name}_pick_wrench.csv", columns)
+    (tmp_path / "apple.yaml").write_text(documented("first-forecast.md", "yaml"))
+    for command in ("vtwm import", "vtwm wm fit", "vtwm forecast"):
+        for line in documented("first-forecast.md", "sh", command).splitlines():
+            vtwm(*shlex.split(line)[1:], *(TINY if " fit " in line else ()))
+    assert set(np.load("proxy.npz")["episode"]) == {"PICK/apple_proxy_pick1-3"}
+    exec(documented("first-forecast.md", "python"), {})
+    assert "z force in 0.25 s" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize("more", ["", "action: u\n", "proprio: x\n", "action: u\nproprio: x\n"])
 def test_one_force_channel_with_uneven_lengths_trains_calibrates_and_forecasts(tmp_path, undrawn, more):
     random = np.random.default_rng(0)
