@@ -14,3 +14,8 @@ for _name in BUILT_IN:
         vector_entry_point="vtwm.envs.making:make_vec",
         kwargs={"task": _name},
     )
+gymnasium.register(
+    "vtwm/Imagined-v0",
+    entry_point="vtwm.imagined.making:make",
+    vector_entry_point="vtwm.imagined.making:make_vec",
+)

@@ -1,0 +1,1 @@
+"""A trained world model as a Gymnasium environment, whose episodes begin in recorded states."""
