@@ -1,9 +1,8 @@
-"""Controllers' outcomes in a world model's imagination, against the built-in simulator's from the same starts.
+"""Controllers' outcomes in a world model's imagination, against the simulator's from the same starts.
 
 python benchmarks/imagination.py runs/wm/latest
 
-The starts are new episodes of the `evaluation` stream. Each model is rolled out by its transition network and,
-with --forecast, by its forecasting network too.
+The starts are new episodes of the `evaluation` stream. Choose settings with --stream tuning.
 """
 
 import argparse
@@ -23,7 +22,7 @@ from vtwm.experiments import named
 from vtwm.sim.base import Simulator
 from vtwm.tasks.lift.task import Lift
 
-CONTROLLERS = ("script", "explore", "feedback", "tuned-feedback", "reflex", "probe")
+CONTROLLERS = ("script", "explore", "noisy:feedback", "feedback", "tuned-feedback", "reflex", "probe")
 SHARES = ("success", "lifted", "dropped", "violated")
 
 
@@ -36,9 +35,7 @@ def report(source: str, name: str, simulator: Simulator, conditions: Sequence[An
     shares = "".join(f"{100 * np.mean([each[key] for each in outcomes]):9.0f}" for key in SHARES)
     height = np.median([100 * trace.signals["height"].max() for trace in executed])
     peak, grip = (np.nanmedian([each[key] for each in outcomes]) for key in ("peak_force", "grip_force"))
-    rollouts = getattr(simulator, "rollouts", None)
-    familiar = f"{100 * rollouts.trust()['familiar'].mean():9.0f}" if rollouts else f"{'-':>9}"
-    print(f"{name:15}{shares}{height:9.1f}{peak:9.1f}{grip:9.1f}{familiar}{speed:9.0f}  {source}", flush=True)
+    print(f"{name:15}{shares}{height:9.1f}{peak:9.1f}{grip:9.1f}{speed:9.0f}  {source}", flush=True)
 
 
 def main() -> None:
@@ -48,18 +45,17 @@ def main() -> None:
     parser.add_argument("--domain", default="id")
     parser.add_argument("--episodes", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--forecast", action="store_true")
+    parser.add_argument("--stream", default="evaluation")
     args, task = parser.parse_args(), Lift()
-    conditions = task.conditions(args.domain, args.episodes, "evaluation", args.seed)
+    conditions = task.conditions(args.domain, args.episodes, args.stream, args.seed)
     with tempfile.TemporaryDirectory() as folder, closing(task.simulator(workers=1)) as real:
         starts = Part("script", named.controller(task, "script"), conditions)
         data = recorded(Path(folder, "starts"), task, [starts], real).root
         simulators = {"simulator": real}
         for run in args.runs:
-            for dynamics in ("transition", "forecast")[: 1 + args.forecast]:
-                env: Any = gymnasium.make_vec("vtwm/Imagined-v0", run=run, data=data, split="all", dynamics=dynamics)
-                simulators[f"{run} ({dynamics})"] = env.unwrapped.simulator
-        headings = *SHARES, "top, cm", "peak, N", "grip, N", "familiar", "steps/s"
+            env: Any = gymnasium.make_vec("vtwm/Imagined-v0", run=run, data=data, split="all")
+            simulators[str(run)] = env.unwrapped.simulator
+        headings = *SHARES, "top, cm", "peak, N", "grip, N", "steps/s"
         print(f"{'controller':15}" + "".join(f"{heading:>9}" for heading in headings))
         for name in args.controllers:
             for source, simulator in simulators.items():

@@ -29,6 +29,8 @@ def blocks(page):
 def workplace(tmp_path, monkeypatch, lift_store, lift_world, policy_run):
     """What the pages take for granted: the results of `make train-policy`, and a user's own files."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("vtwm.imagined.making.UPDATES", 2)
+    monkeypatch.setattr("vtwm.imagined.cache.FOLDER", tmp_path / "cache")
     made = {"data/lift": lift_store, "runs/wm/first": lift_world, "runs/policy/first": policy_run}
     for name, source in made.items():
         shutil.copytree(source, name)

@@ -15,7 +15,8 @@ from vtwm.episodes.schema import Episode
 from vtwm.episodes.signals import Signal
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
-from vtwm.imagined import fitting
+from vtwm.imagined import cache, fitting, making
+from vtwm.runs import Run
 from vtwm.tasks.lift.task import Lift
 
 ID = "vtwm/Imagined-v0"
@@ -50,13 +51,13 @@ def run(tmp_path_factory):
     root = tmp_path_factory.mktemp("spring")
     made_up.write(root / "data", list(map(spring, range(72))), SIGNALS, train=slice(64), test=slice(64, 72))
     made_up.fit(root / "data", root / "run")
-    gymnasium.make(ID, run=root / "run", updates=250)
     return root / "run"
 
 
-@pytest.fixture
-def hasty(monkeypatch):
-    monkeypatch.setattr(fitting, "UPDATES", 2)
+@pytest.fixture(autouse=True)
+def short_fits(monkeypatch, tmp_path_factory):
+    monkeypatch.setattr(making, "UPDATES", 250)
+    monkeypatch.setattr(cache, "FOLDER", tmp_path_factory.getbasetemp() / "transitions")
 
 
 def rolled(env, actions, **reset):
@@ -94,48 +95,19 @@ def test_a_start_is_the_recorded_one_and_keeps_the_stiffness_that_it_shows(run):
     assert stiffness[:, -1] == pytest.approx(stiffness[:, 0], abs=0.3)
 
 
-def test_familiarity_is_lost_beyond_the_recorded_depths_and_stays_lost(run):
-    env = gymnasium.make_vec(ID, 16, run=run, split="test", start=0)
-    store = Store(run.parent / "data")
-    usual = rolled(env, store.read("e64").action[:20], seed=0, options={"episodes": ["e64"] * 16})[-1]
-    assert usual["familiar"].all()
-    assert not rolled(env, [[0.3]] * 25 + [[-0.2]] * 25, seed=0)[-1]["familiar"].any()
-
-
 def test_a_seed_repeats_the_episodes_and_the_next_begin_by_themselves(run):
     env = gymnasium.make_vec(ID, 4, run=run, steps=3, reward=lambda s: s["action"][:, 0] - s["load"][:, 0])
-    (first, rewards, *_), (again, *_), (other, *_) = (rolled(env, [[0.1]] * 5, seed=seed) for seed in (1, 1, 2))
+    (first, rewards, *_), (again, *_), (other, *_) = (
+        rolled(env, [[0.1]] * 5, seed=seed) for seed in (1, 1, 2)
+    )
     assert np.array_equal(first["load"], again["load"]) and not np.array_equal(first["place"], other["place"])
     assert rewards[:, :3] == pytest.approx(0.1 - first["load"][:, 1:4], abs=1e-6)
     assert not rewards[:, 3].any()
 
 
 @pytest.mark.filterwarnings("ignore:.*For Box action spaces")
-@pytest.mark.parametrize("dynamics", ["transition", "forecast"])
-def test_gymnasiums_checker_passes(run, dynamics):
-    check_env(gymnasium.make(ID, run=run, dynamics=dynamics).unwrapped)
-
-
-def test_the_runs_own_network_steps_as_it_forecasts(run):
-    episode, forecaster = Store(run.parent / "data").read("e64"), vtwm.load(run)
-    forecaster.model.adapts, forecaster.calibration.__dict__["folds"] = False, None
-    env = gymnasium.make_vec(ID, 1, run=run, start=30, dynamics="forecast")
-    seen, *_ = rolled(env, [[0.1]], options={"episodes": "e64"})
-    assert seen["load"][0, 1] == pytest.approx(forecaster.after(episode, 30, [[0.1]]).load[0, 0], abs=1e-5)
-
-
-def test_the_fit_happens_once_needs_the_training_episodes_and_leaves_the_caller_alone(run, tmp_path, hasty):
-    moved = shutil.copytree(run, tmp_path / "run")
-    config = moved / "config.yaml"
-    config.write_text(config.read_text().replace(str(run.parent), str(tmp_path)))
-    others = made_up.write(tmp_path / "others", [spring(100)], SIGNALS)
-    gymnasium.make(ID, run=moved, data=others, split="all").reset()
-    (moved / "imagination.ckpt").unlink()
-    with pytest.raises(InputError, match="the store that it was trained on"):
-        gymnasium.make(ID, run=moved, data=others, split="all")
-    with torch.inference_mode():
-        gymnasium.make(ID, run=moved, data=run.parent / "data")
-    assert (moved / "imagination.ckpt").is_file()
+def test_gymnasiums_checker_passes(run):
+    check_env(gymnasium.make(ID, run=run).unwrapped)
 
 
 @pytest.mark.parametrize(
@@ -145,8 +117,8 @@ def test_the_fit_happens_once_needs_the_training_episodes_and_leaves_the_caller_
         ({"steps": 0}, "steps must be"),
         ({"start": 41}, "has an observation 41"),
         ({"split": "tset"}, "no split 'tset'"),
-        ({"budget": 5}, "belong to a task"),
-        ({"task": "lift"}, "not collected on it"),
+        ({"budget": 5}, "belongs to a task"),
+        ({"task": "lift"}, "not collected on the task lift"),
         ({"reward": lambda signals: signals["load"]}, "one for each episode"),
     ],
 )
@@ -155,25 +127,60 @@ def test_bad_arguments_are_named(run, options, cause):
         rolled(gymnasium.make_vec(ID, 2, **{"run": run} | options), [[0.0]])
 
 
-def test_models_that_cannot_be_stepped_are_refused(named_run, tmp_path, undrawn):
-    with pytest.raises(InputError, match="cannot do without the images of left_gel"):
-        gymnasium.make(ID, run=named_run)
-    watched = made_up.write(tmp_path / "data", made_up.episodes(6, ("torque", "joints")))
-    with pytest.raises(InputError, match="no actions"):
-        gymnasium.make(ID, run=made_up.fit(watched, tmp_path / "run"))
+def files(folder):
+    return {path: path.stat().st_mtime_ns for path in [folder, *folder.rglob("*")]}
 
 
-def test_a_task_that_a_store_names_is_not_imported(run, tmp_path):
+def test_the_fit_is_kept_outside_the_run_and_leaves_the_caller_alone(run, tmp_path, monkeypatch):
+    before, random = files(run), torch.get_rng_state()
+    monkeypatch.setattr(cache, "FOLDER", run / "run.json" / "unwritable")
+    unsaved = rolled(gymnasium.make_vec(ID, 2, run=run, updates=2), [[0.1]], seed=0)[1]
+    monkeypatch.setattr(cache, "FOLDER", tmp_path)
+    with torch.inference_mode():
+        gymnasium.make(ID, run=run, updates=2)
+    monkeypatch.delattr(fitting, "fit")
+    assert np.array_equal(rolled(gymnasium.make_vec(ID, 2, run=run, updates=2), [[0.1]], seed=0)[1], unsaved)
+    with pytest.raises(AttributeError, match="fit"):  # other settings never find that network
+        gymnasium.make(ID, run=run)
+    assert files(run) == before and torch.equal(torch.get_rng_state(), random)
+
+
+def test_other_starts_still_need_the_training_episodes(run, tmp_path):
+    others = made_up.write(tmp_path / "others", [spring(100)], SIGNALS)
+    env = gymnasium.make(ID, run=run, data=others, split="all", start=0)
+    assert env.reset()[0]["place"] == spring(100).place[0]
+    config = shutil.copytree(run, tmp_path / "run") / "config.yaml"
+    config.write_text(config.read_text().replace(str(run.parent), str(tmp_path)))
+    gymnasium.make(ID, run=config.parent, data=run.parent / "data")
+    with pytest.raises(InputError, match="the store that it was trained on"):
+        gymnasium.make(ID, run=config.parent, data=others, split="all")
+
+
+def test_no_class_that_a_run_or_a_store_names_is_imported(run, tmp_path):
     manifest = shutil.copytree(run.parent / "data", tmp_path / "data") / "store.json"
     saved = json.loads(manifest.read_text())
-    saved["layout"]["task"] = "no_such_module:Task"
+    saved["layout"]["task"], saved["source"]["command"] = "no_such_module:Task", "collect"
     manifest.write_text(json.dumps(saved))
-    assert "load" in gymnasium.make(ID, run=run, data=manifest.parent).reset()[0]
+    copy = Run(shutil.copytree(run, tmp_path / "run"))
+    checkpoint = torch.load(copy.best)
+    checkpoint["hyper_parameters"]["network"] = {"class_path": "no_such_module.Network"}
+    torch.save(checkpoint, copy.best)
+    assert "load" in gymnasium.make(ID, run=copy.root, data=manifest.parent).reset()[0]
 
 
-def test_the_imagined_lift_stands_in_for_the_simulated_one(lift_world, lift_store, tmp_path, hasty):
-    copy, store = shutil.copytree(lift_world, tmp_path / "run"), Store(lift_store)
-    imagined, simulated = gymnasium.make(ID, run=copy), gymnasium.make("vtwm/Lift-v0")
+def test_grids_keep_their_shape_and_images_are_left_out(named_run):
+    with pytest.raises(InputError, match="give `reward`"):
+        gymnasium.make(ID, run=named_run)
+    env = gymnasium.make(ID, run=named_run, reward=lambda signals: signals["depth"][:, 0], updates=2)
+    env.reset(seed=0)
+    observation, reward, *_, info = env.step(env.action_space.sample())
+    assert {n: x.shape for n, x in observation.items()} == {"joints": (2,), "pad": (2, 3, 3), "torque": (3,)}
+    assert info.keys() == {"depth", "jam"} and reward == info["depth"][0]
+
+
+def test_the_imagined_lift_stands_in_for_the_simulated_one(lift_world, lift_store):
+    store = Store(lift_store)
+    imagined, simulated = gymnasium.make(ID, run=lift_world, updates=2), gymnasium.make("vtwm/Lift-v0")
     assert imagined.observation_space == simulated.observation_space
     assert imagined.action_space == simulated.action_space
     name = store.splits["test_id"][0]
@@ -183,6 +190,6 @@ def test_the_imagined_lift_stands_in_for_the_simulated_one(lift_world, lift_stor
     assert all(np.array_equal(first[signal], true[signal]) for signal in true)
     steps = [imagined.step(np.zeros(2)) for _ in Lift().control]
     assert [step[2] for step in steps] == [False] * 90 + [True]
-    assert steps[-1][4].keys() == info.keys() | {"familiar", "familiarity"}
+    assert steps[-1][4].keys() == info.keys()
     check_env(imagined.unwrapped)
-    assert gymnasium.make(ID, run=copy, task=None).action_space.shape == (7,)
+    assert gymnasium.make(ID, run=lift_world, task=None, updates=2).action_space.shape == (7,)

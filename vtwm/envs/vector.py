@@ -52,7 +52,7 @@ class TaskEnv(VectorEnv):
         judged: bool = True,
     ) -> None:
         """Unless it is `judged`, rewards are zero and `info` is empty, for those who judge whole episodes."""
-        most = MAX_ENVS if simulator.name == "builtin" else MAX_WORKERS
+        most = MAX_ENVS if simulator.name in ("builtin", "imagined") else MAX_WORKERS
         if not 1 <= num_envs <= most:
             raise InputError(f"num_envs must be from 1 to {most}, not {num_envs}")
         if render_mode not in (None, *self.metadata["render_modes"]):

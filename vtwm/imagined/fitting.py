@@ -10,18 +10,16 @@ from vtwm.imagined.transition import PAST, Transition
 from vtwm.world.layers import Linear, noisy
 from vtwm.world.muon import Muon
 
-UPDATES, BATCH, UNROLL, LR = 1200, 128, 8, 4e-3
+BATCH, UNROLL, LR = 128, 8, 4e-3
 NOISE = 0.3
-"""On the recorded states that a rollout begins with, in usual changes. Without it, long rollouts oscillate."""
+"""On a rollout's first, recorded states, in usual changes. Without it, long rollouts oscillate."""
 CODE_NOISE, CODE_COST = 0.3, 0.005
 """These keep a code to what helps over a whole episode."""
 
 
 @torch.inference_mode(False)
 @torch.enable_grad()
-@torch.random.fork_rng(devices=[])
 def fit(layout: Layout, pack: Pack, updates: int, seed: int = 0) -> Transition:
-    """It leaves the caller's random numbers alone."""
     torch.default_generator.manual_seed(seed)
     network = Transition(layout, len(pack.length))
     network.measure(pack)
@@ -30,7 +28,9 @@ def fit(layout: Layout, pack: Pack, updates: int, seed: int = 0) -> Transition:
     episodes = torch.repeat_interleave(pack.length)
     priority = _priority(network, recorded[0], episodes)
     optimizer = _optimizer(network)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min((step + 1) / 50, 1 - step / updates))
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: min((step + 1) / 50, 1 - step / updates)
+    )
     for starts in torch.multinomial(priority, updates * BATCH, replacement=True).view(updates, BATCH):
         episode = episodes[starts]
         steps = (starts - pack.first[episode])[:, None] + torch.arange(-PAST, UNROLL + 1)
@@ -44,7 +44,7 @@ def fit(layout: Layout, pack: Pack, updates: int, seed: int = 0) -> Transition:
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimizer.step()
         schedule.step()
-    return network.requires_grad_(False)
+    return network.eval().requires_grad_(False)
 
 
 def _priority(network: Transition, states: Tensor, episodes: Tensor) -> Tensor:

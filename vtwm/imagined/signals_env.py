@@ -12,16 +12,16 @@ from vtwm.control.base import Arrays
 from vtwm.envs.phases import restarted
 from vtwm.envs.vector import Step, space_of
 from vtwm.errors import InputError
-from vtwm.imagined.rollouts import Rollouts, masked
+from vtwm.imagined.rollouts import Rollouts
 
 Reward = Callable[[Arrays], np.ndarray]
 """From (B, ...) of every signal after a step, and its `action`, to (B,)."""
 
 
 class ImaginedEnv(VectorEnv):
-    """Episodes of `steps` actions, which are then truncated. `reset` takes `episodes`, the names of theirs."""
+    """Episodes of `steps` actions, which are then truncated. `reset` takes `episodes`, their names."""
 
-    metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+    metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}  # noqa: RUF012
 
     def __init__(
         self,
@@ -33,16 +33,12 @@ class ImaginedEnv(VectorEnv):
         reward: Reward | None,
     ) -> None:
         """`start` is the observation at which episodes begin; with None, any."""
-        layout, store = rollouts.layout, rollouts.store
+        network, self.names = rollouts.network, names
+        self.metadata = self.metadata | {"render_fps": network.layout.rate_hz}
         self.num_envs, self.rollouts, self.steps, self.start = num_envs, rollouts, steps, start
         self.reward = reward or (lambda signals: signals["reward"].reshape(-1))
-        self.names = [name for name in names if store.entries[name].length > (start or 0)]
-        if not self.names:
-            raise InputError(f"none of these episodes of {store.root} has an observation {start}")
-        self.observed = [name for name in layout.observed if name != "action"]
-        self.single_observation_space = space_of(layout.signals[name] for name in self.observed)
-        recorded = rollouts.model.network.statistics.action
-        self.low, self.high = recorded.low.numpy(), recorded.high.numpy()
+        self.single_observation_space = space_of(network.state.signals)
+        self.low, self.high = network.action.low.numpy(), network.action.high.numpy()
         self.single_action_space = spaces.Box(self.low, self.high)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
@@ -74,10 +70,12 @@ class ImaginedEnv(VectorEnv):
         self.time += 1
         reward = np.array(self.reward(signals | {"action": action}), float)
         if reward.shape != (self.num_envs,):
-            raise InputError(f"`reward` must give ({self.num_envs},), one for each episode, not {reward.shape}")
+            raise InputError(
+                f"`reward` must give ({self.num_envs},), one for each episode, not {reward.shape}"
+            )
         (observation, info), never = self._observed(signals), np.zeros(self.num_envs, bool)
         return observation, reward, never, never | (self.time == self.steps), info
 
     def _observed(self, signals: Arrays) -> tuple[Arrays, dict[str, Any]]:
-        observation = {name: signals.pop(name) for name in self.observed}
-        return observation, masked(signals | self.rollouts.trust())
+        observation = {name: signals.pop(name) for name in self.single_observation_space}  # type: ignore[attr-defined]
+        return observation, signals | {f"_{name}": np.ones(self.num_envs, bool) for name in signals}

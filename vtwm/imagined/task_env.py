@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import VectorEnv
+from gymnasium.vector.utils import batch_space
 
 from vtwm.control.base import Arrays
-from vtwm.envs.vector import TaskEnv
-from vtwm.imagined.rollouts import Rollouts, masked
+from vtwm.envs.vector import TaskEnv, space_of
+from vtwm.imagined.rollouts import Rollouts
 from vtwm.tasks.base import Task
 from vtwm.tasks.conditions import episode_name
 
 
 class ImaginedSimulator:
-    """Replays the recorded episode of each condition until the controller's first step, and imagines the rest.
+    """Replays each condition's recorded episode until the controller's first step, and imagines the rest.
 
     A condition only names its episode: the model is told nothing of it.
     """
@@ -21,8 +23,8 @@ class ImaginedSimulator:
     name = "imagined"
     batch_size = 256
 
-    def __init__(self, task: Task, rollouts: Rollouts, seed: int = 0) -> None:
-        self.start, self.rollouts, self.rng = task.control.start, rollouts, np.random.default_rng(seed)
+    def __init__(self, task: Task, rollouts: Rollouts) -> None:
+        self.start, self.rollouts, self.rng = task.control.start, rollouts, np.random.default_rng(0)
 
     def reset(self, conditions: Sequence[Any]) -> Arrays:
         names = self.rollouts.named(list(map(episode_name, conditions)))
@@ -51,10 +53,13 @@ class ImaginedTaskEnv(TaskEnv):
     ) -> None:
         super().__init__(task, num_envs, ImaginedSimulator(task, rollouts), budget=budget)
         self.rollouts, self.names = rollouts, names
+        self.metadata = self.metadata | {"render_modes": []}
+        self.recorded = [s for s in task.layout.signals.values() if not s.is_image]  # taxels are imagined too
+        self.single_observation_space = space_of(rollouts.network.state.signals)
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        if seed is not None:
-            self.np_random = np.random.default_rng(seed)
+        VectorEnv.reset(self, seed=seed)
         self.simulator.rng, options = self.np_random, dict(options or {})
         if "episodes" in options:
             options["conditions"] = list(map(self.condition, self.rollouts.named(options["episodes"])))
@@ -66,7 +71,3 @@ class ImaginedTaskEnv(TaskEnv):
 
     def _drawn(self) -> Any:
         return self.condition(self.names[self.np_random.integers(len(self.names))])
-
-    def _observed(self, state: Arrays) -> tuple[Arrays, np.ndarray, dict[str, Any]]:
-        observation, reward, info = super()._observed(state)
-        return observation, reward, info | masked(self.rollouts.trust())

@@ -25,6 +25,9 @@ LANDMARKS, NEIGHBOURS = 32, 16
 """States kept of each training episode, and the episodes whose codes a new start may get."""
 STOP_SHARE = 0.01
 """A channel with this share of its readings at an extreme cannot pass it: a finger's force stops at zero."""
+SWAP_SHARE = 0.15
+"""Of samples whose targets are read out with another's touch, and with another's code. Imagined touch strays,
+and a code may give away how its own episode ended, so what the inputs can tell must not hang on them."""
 
 
 class Channels(nn.Module):
@@ -57,7 +60,8 @@ class Channels(nn.Module):
         return {s: slice(end - s.width, end) for s, end in zip(self.signals, ends, strict=True)}
 
     def joined(self, signals: dict[str, Tensor]) -> Tensor:
-        return torch.cat([signals["action"][..., :0], *(signals[s.name] for s in self.signals)], dim=-1)
+        empty = next(iter(signals.values()))[..., :0]  # there may be no such signals
+        return torch.cat([empty, *(signals[s.name] for s in self.signals)], dim=-1)
 
     def named(self, values: Tensor) -> Signals:
         return Signals({signal.name: values[..., span] for signal, span in self.spans().items()})
@@ -67,6 +71,7 @@ class Transition(nn.Module):
     """A state is all observed signals side by side, S channels in their own units. Targets are never read."""
 
     absolute: Tensor
+    touch: Tensor
     floor: Tensor
     ceiling: Tensor
     thresholds: Tensor
@@ -83,9 +88,11 @@ class Transition(nn.Module):
         self.events = Channels([s for s in signals if s.threshold is not None])
         relative = layout.symmetries.relative
         absolute = [i not in relative.get(s.name, ()) for s in self.state.signals for i in range(s.width)]
+        touch = [s.role == "forecast" for s in self.state.signals for _ in range(s.width)]
         thresholds = [s.threshold for s in self.events.signals for _ in range(s.width)]
         states, actions = self.state.width, self.action.width
         self.register_buffer("absolute", torch.tensor(absolute).float(), persistent=False)
+        self.register_buffer("touch", torch.tensor(touch), persistent=False)
         self.register_buffer("thresholds", torch.tensor(thresholds), persistent=False)
         self.register_buffer("floor", torch.zeros(states))
         self.register_buffer("ceiling", torch.zeros(states))
@@ -109,7 +116,10 @@ class Transition(nn.Module):
         for channels in (self.state, self.action, self.targets, self.events):
             channels.fit(pack)
         states, spread = self.state.joined(pack.signals), self.state.high - self.state.low
-        for bound, extreme, outwards in ((self.floor, self.state.low, -1), (self.ceiling, self.state.high, 1)):
+        for bound, extreme, outwards in (
+            (self.floor, self.state.low, -1),
+            (self.ceiling, self.state.high, 1),
+        ):
             stops = ((states - extreme).abs() <= 1e-3 * spread).float().mean(0) >= STOP_SHARE
             bound.copy_(extreme + outwards * spread * ~stops)
         events = self.events.joined(pack.signals)
@@ -120,8 +130,8 @@ class Transition(nn.Module):
 
     def draw_codes(self, state: Tensor, rng: np.random.Generator) -> Tensor:
         """(B, CODE): for each state (B, S), the code of a training episode that passed near it."""
-        distances = torch.cdist(self._level(state), self.landmarks.flatten(0, 1))
-        nearest = distances.unflatten(1, self.landmarks.shape[:2]).amin(2).numpy()
+        level = self._level(state)
+        nearest = np.stack([torch.cdist(level, each).amin(1).numpy() for each in self.landmarks], axis=1)
         ranked = (nearest + 0.05 * rng.random(nearest.shape)).argsort(1)  # equal starts must not always tie
         choices = np.clip(len(self.codes) // 8, 1, NEIGHBOURS)
         return self.codes[ranked[np.arange(len(state)), rng.integers(choices, size=len(state))]]
@@ -133,9 +143,14 @@ class Transition(nn.Module):
         """Levels, and signs, as zero is where contact begins."""
         return [self._level(state), self.absolute * state / (state.abs() + self.state.std / 25)]
 
+    def _scaled(self, actions: Tensor) -> Tensor:
+        """About zero for a rate, and about its mean for an absolute position."""
+        mean, std = self.action.mean, self.action.std
+        return (actions - mean * (mean.abs() > std)) / std
+
     def forward(self, states: Tensor, actions: Tensor, code: Tensor) -> Tensor:
-        """The next state (B, S), not yet `bounded`, after `states` (B, PAST + 1, S) and the action from each."""
-        changes, scaled = states.diff(dim=1), (actions / self.action.std).flatten(1)
+        """The next state (B, S), not yet `bounded`, after `states` (B, PAST + 1, S) and an action each."""
+        changes, scaled = states.diff(dim=1), self._scaled(actions).flatten(1)
         motion = torch.cat([(changes / self.state.step).flatten(1), scaled], dim=1)
         fine = squash(torch.cat([(changes * (2 / self.state.change)).flatten(1), 10 * scaled], dim=1)) / 2
         hidden = self.hidden(torch.cat([*self._place(states[:, -1]), motion.clamp(-5, 5), fine, code], dim=1))
@@ -148,20 +163,23 @@ class Transition(nn.Module):
 
     def read_out(self, before: Tensor, action: Tensor, state: Tensor, code: Tensor) -> tuple[Tensor, Tensor]:
         """The targets (B, channels) of a step from `before` to `state`, and its events' logits."""
-        motion = squash(torch.cat([(state - before) / self.state.step, action / self.action.std], dim=1))
-        outputs = self.readout(torch.cat([*self._place(state), 0.3 * motion, code], dim=1))[0]
+        seen = torch.stack([*self._place(state), 0.3 * squash((state - before) / self.state.step)])
+        if self.training:
+            swapped = torch.rand(2, len(state), 1) < SWAP_SHARE
+            seen = torch.where(swapped[0] & self.touch, seen.flip(1), seen)
+            code = torch.where(swapped[1], code.flip(0), code)
+        outputs = self.readout(torch.cat([*seen, 0.3 * squash(self._scaled(action)), code], dim=1))[0]
         outputs, logits = outputs.split([self.targets.width, self.events.width], dim=1)
-        targets = self.targets.named(self.targets.mean + self.targets.std * outputs)
-        if "peak" in targets:  # how far it lies above the step's two ends
+        targets = self.targets.mean + self.targets.std * outputs
+        if "force" in self.layout.observed:  # the peak, by how far it lies above the step's two ends
             ends = [sampled_peak(self.state.named(x)["force"], self.layout) for x in (before, state)]
-            targets["peak"] = torch.maximum(*ends) + self.targets.named(self.targets.unit * outputs)["peak"]
-        return self.targets.joined(targets | {"action": action}), logits
+            span = self.targets.spans()[self.layout.signals["peak"]]
+            targets[:, span] = torch.maximum(*ends) + (self.targets.unit * outputs)[:, span]
+        return targets, logits
 
-    def step(self, past: Signals, action: Tensor, code: Tensor) -> Signals:
-        """(B, channels) of every signal after `action` (B, A). `past` has each step, oldest first."""
-        states = self.state.joined(past[:, -PAST - 1 :])
-        actions = torch.cat([past["action"][:, -PAST:], action[:, None]], dim=1)
+    def step(self, states: Tensor, actions: Tensor, code: Tensor) -> Signals:
+        """(B, channels) of every signal at the next step, from the arguments of `forward`."""
         state = self.bounded(self(states, actions, code), states[:, -1])
-        targets, logits = self.read_out(states[:, -1], action, state, code)
+        targets, logits = self.read_out(states[:, -1], actions[:, -1], state, code)
         events = torch.where(logits > 0, self.event_values[1], self.event_values[0])
         return self.state.named(state) | self.targets.named(targets) | self.events.named(events)
