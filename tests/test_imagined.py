@@ -168,6 +168,16 @@ def test_no_class_that_a_run_or_a_store_names_is_imported(run, tmp_path):
     assert "load" in gymnasium.make(ID, run=copy.root, data=manifest.parent).reset()[0]
 
 
+def test_a_run_without_actions_is_refused(run, tmp_path):
+    copy = Run(shutil.copytree(run, tmp_path / "run"))
+    checkpoint = torch.load(copy.best)
+    layout = checkpoint["hyper_parameters"]["layout"]
+    layout["signals"] = [each for each in layout["signals"] if each["name"] != "action"]
+    torch.save(checkpoint, copy.best)
+    with pytest.raises(InputError, match="no actions"):
+        gymnasium.make(ID, run=copy.root)
+
+
 def test_grids_keep_their_shape_and_images_are_left_out(named_run):
     with pytest.raises(InputError, match="give `reward`"):
         gymnasium.make(ID, run=named_run)
@@ -178,6 +188,7 @@ def test_grids_keep_their_shape_and_images_are_left_out(named_run):
     assert info.keys() == {"depth", "jam"} and reward == info["depth"][0]
 
 
+@pytest.mark.filterwarnings("ignore:.*maximum and minimum values are equal")  # the hand never turns
 def test_the_imagined_lift_stands_in_for_the_simulated_one(lift_world, lift_store):
     store = Store(lift_store)
     imagined, simulated = gymnasium.make(ID, run=lift_world, updates=2), gymnasium.make("vtwm/Lift-v0")
