@@ -20,7 +20,7 @@ class Explore:
     def __init__(self, steps: int, budget: float) -> None:
         self.steps, self.budget = steps, budget
 
-    def seed(self, seeds: Sequence[int]) -> None:
+    def take_seeds(self, seeds: Sequence[int]) -> None:
         plans = [self._plan(np.random.default_rng([seed, 1])) for seed in seeds]
         self.plans = {name: np.stack([plan[name] for plan in plans]) for name in plans[0]}
 
