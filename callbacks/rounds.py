@@ -110,7 +110,7 @@ class Rounds(Callback):
         if not self.practice:
             pl_module.cloning, data.imitated_share, data.imitated_episodes = 1.0, 0.9, data.buffer.episodes
         elif self.demonstrator or data.store:
-            progress = number / trainer.max_epochs
+            progress = number / min(trainer.max_epochs, 36)
             pl_module.cloning = K("WC", 1) * max(1 - progress / K("FADE", 0.4), 0)
             pl_module.trust = min(0.02 + progress / K("TRUST", 0.3), 1)
             data.imitated_share = 0.2 * (pl_module.cloning > 0)

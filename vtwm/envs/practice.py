@@ -22,7 +22,7 @@ from vtwm.tasks.conditions import episode_seeds
 
 Maker = Callable[[Any], Controller]
 """Makes a controller for a budget in N: one for all episodes, or an array with one for each."""
-BUDGETS = 0.6, 1.5
+BUDGETS = 0.65, 1.4
 """The range of a training episode's budget, as a share of the task's."""
 LONGEST = 1000
 """Steps in an episode of an environment that sets no limit."""
@@ -83,9 +83,9 @@ class TaskPractice:
         )
 
     def _budget(self, seed: int) -> float:
-        """The task's own in two episodes of three."""
+        """The task's own in three episodes of four."""
         rng = np.random.default_rng([seed, 4])
-        return self.budget * (np.exp(rng.uniform(*np.log(BUDGETS))) if rng.random() < 1 / 3 else 1)
+        return self.budget * (np.exp(rng.uniform(*np.log(BUDGETS))) if rng.random() < 1 / 4 else 1)
 
 
 class GymPractice:

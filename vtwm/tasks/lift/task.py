@@ -153,11 +153,11 @@ class Lift(Task):
         """Of the grip on a raised object, of nearing the budget, of slipping, and once of each failure."""
         peak, aloft = signals["peak"].max(axis=2) / budget, signals["height"][..., 0] > spec.ALOFT
         grip = aloft * np.minimum(signals["force"][..., spec.NORMALS].mean(axis=2) / spec.BUDGET, 1)
-        pressing = np.clip((peak - 0.82) / 0.18, 0, 1) / 2 + np.clip(peak - 1, 0, 1)
+        pressing = np.clip((peak - 0.75) / 0.25, 0, 1) ** 2 + np.clip(peak - 1, 0, 1)
         slipping = np.minimum(signals["slip"][..., 0] / 0.002, 1)
         failures = np.stack([peak > 1, signals["dropped"][..., 0] > 0])
         onsets = (np.diff(failures, prepend=False) & failures).sum(axis=0)
-        return 0.4 * grip + pressing + 0.5 * slipping + 4 * onsets
+        return 0.3 * grip + 2 * pressing + slipping + 10 * onsets
 
     def achieved(self, signals: Signals) -> np.ndarray:
         return metrics.strictly_lifted(signals["height"][..., 0], self.loop)
