@@ -148,9 +148,8 @@ class Learner(RunModule):
         """Take a copy of the agent that has its codes, and measure the first episodes, replayed."""
         agent.observer.fit(episodes, world)
         self.online.agent.load_state_dict(agent.state_dict())
-        self.unit.fill_(
-            torch.cat([each["/reward"][1:] for each in episodes]).square().mean().sqrt().item() or 1
-        )
+        gains = torch.cat([(each["/reward"] + each["/cost"])[1:] for each in episodes])
+        self.unit.fill_(gains.square().mean().sqrt().item() or 1)
         self.slow.load_state_dict(self.online.state_dict())
         self.policy.load_state_dict(agent.state_dict())
 
