@@ -110,14 +110,15 @@ class Rounds(Callback):
         if not self.practice:
             pl_module.cloning, data.imitated_share, data.imitated_episodes = 1.0, 0.9, data.buffer.episodes
         elif self.demonstrator or data.store:
-            progress = number / min(trainer.max_epochs, 36)
-            pl_module.cloning = K("WC", 1) * max(1 - progress / K("FADE", 0.4), 0)
-            pl_module.trust = min(0.02 + progress / K("TRUST", 0.3), 1)
+            progress = number / trainer.max_epochs
+            pl_module.cloning = K("WC", 1) * max(1 - progress / K("FADE", 0.5), 0)
+            pl_module.trust = min(0.02 + number / min(K("TRUST", 0.3) * trainer.max_epochs, 10), 1)
             data.imitated_share = 0.2 * (pl_module.cloning > 0)
             data.imitated_episodes = data.buffer.episodes // int(K("ELITE", 8)) + 1
-            # Without this ramp, a learner that copies a clumsy demonstrator settles on touching nothing.
-            if not (pl_module.policy.demonstrator or self.trained == "policy"):
-                pl_module.costs = min(max((progress - K("R0", 0.15)) / K("RAMP", 0.45), 0.03), 1)
+            reward, cost = data.buffer.returns[-100:].mean(0).tolist()
+            paced = K("KAPPA", 0.3) * abs(reward + cost) / max(cost, 1e-9)
+            pl_module.costs = min(max(paced, (progress / 0.7) ** 3), 1)
+            self.figures["costs"] = pl_module.costs
 
     def _first(self, learner: Learner) -> dict[str, list[Signals]]:
         """Demonstrations and random commands, from which the learner also takes its scales."""

@@ -144,7 +144,7 @@ class Observer(nn.Module):
         """(M, B, latent): the world model's state."""
         own, recalled = features.split(self.feature_sizes, dim=1)
         # Left free, it grows until the recurrent cell cannot move it, and then actions seem to do nothing.
-        return 0.4 * normed(self.world.state(K("OWN", 1) * own, self.recall(recalled)))
+        return 0.4 * normed(self.world.state(K("OWN", 0.4) * own, self.recall(recalled)))
 
     def forecast(self, state: Tensor, features: Tensor, history: Signals, actions: Tensor) -> Signals:
         """(M, B, T, channels) each, from the world model's `state` and the `features` that it came from."""
