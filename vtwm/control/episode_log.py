@@ -96,7 +96,8 @@ def _record(store: Store, names: list[str], budget: float, read: list[str], task
         if task:
             rows = signals | {"action": np.pad(signals["action"], ((1, 0), (0, 0)))}
             verdicts = task.verdicts({key: x[None] for key, x in rows.items()}, np.full((1, 1), budget))
-            violated, failed = violated or verdicts["violated"].any(), failed or verdicts["failed"].any()
+            violated = violated or bool(verdicts["violated"].any())
+            failed = failed or bool(verdicts["failed"].any())
         outcome = bool(violated), bool(failed)
         if PIECE_OF in entry.tags:
             pieces.setdefault(entry.tags[PIECE_OF], []).append((entry.fingerprint, *outcome))

@@ -56,7 +56,7 @@ def convert(name: str, recording: Recording, mapping: Map, rate_hz: float | None
     normals = _normals(specs["force"], channels["force"]) if "force" in specs else []
     peaks = list(_peaks(parts["force"], normals)) if "force" in specs else []
     faster = "peak" not in specs and any(_is_faster(track, rate_hz) for track in parts.get("force", []))
-    episodes = []
+    episodes: list[Episode] = []
     for piece in pieces(recording, tracks, sensed, mapping, rate_hz):
         arrays = {}
         for signal, own in parts.items():

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import cache, partial
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import h5py
 import numpy as np
@@ -81,7 +82,7 @@ class NpzFiles(ArrayFiles):
     def read(self, name: str) -> Recording:
         arrays, facts = {}, {}
         with reading(f"{self.places[name]} is not a whole .npz file"):
-            file = np.lib.npyio.NpzFile(self.places[name], allow_pickle=False)
+            file: Any = np.lib.npyio.NpzFile(self.places[name].open("rb"), own_fid=True, allow_pickle=False)
             load = cache(file.__getitem__)
             for path in file.files:
                 shape, dtype = _header(file.zip, f"{path}.npy")

@@ -82,7 +82,9 @@ class Cut(Settings):
 
 
 class Map(Settings, extra="allow"):
-    __pydantic_extra__: dict[str, SignalSpec]  # the standard signals, which join `signals`
+    __pydantic_extra__: dict[str, SignalSpec] = Field(
+        init=False
+    )  # the standard signals, which join `signals`
     signals: dict[str, SignalSpec] = {}
     rate_hz: Rate | None = None
     recorded_hz: Rate | None = None
