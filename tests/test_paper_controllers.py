@@ -28,6 +28,7 @@ def actor_critic(**settings):
 
 def layers(network):
     leaves = [each for each in network.modules() if not list(each.children()) and not list(each.buffers())]
+    leaves = [each for each in leaves if not isinstance(each, nn.ModuleList)]  # a guard's, with no cameras
     return [(m.in_features, m.out_features) if isinstance(m, nn.Linear) else type(m).__name__ for m in leaves]
 
 

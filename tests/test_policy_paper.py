@@ -70,10 +70,10 @@ def test_training_leaves_the_world_model_as_it_was(variants, paper_world):
 
 
 def test_the_vision_preset_needs_a_vision_only_model(paper_world, lift_store, tmp_path, capsys):
-    command = policy_command(tmp_path / "run", "--config=paper/policy_vision", *SHORT, "--world_model")
-    assert "trained with both" in refusal(capsys, *command[:-4], paper_world, *command[-4:])
+    command = policy_command(tmp_path / "run", "--config=paper/policy_vision", *SHORT)
+    assert "trained with both" in refusal(capsys, *command, "--world_model", paper_world)
     world = fit_world(lift_store, tmp_path / "world", "--config=paper/wm_vision")
-    vtwm(*command[:-4], world, *command[-4:])
+    vtwm(*command, "--world_model", world)
     runtime, episode = package.load(tmp_path / "run"), first_episode(lift_store)
     actions = []
     for force in (0, 5):

@@ -145,7 +145,9 @@ class Lift(Task):
         depth = proprio[..., spec.HAND_Z] - height
         near = 1 - np.tanh(np.abs(depth - depth[:, : self.control.start + 1][:, -1:]) / 0.03)
         closed = np.clip(2 - np.abs(proprio[..., spec.FINGERS]).mean(axis=2) / 0.02, 0, 1)
-        raised = 0.3 * np.tanh(height.clip(0) / 0.015) + 0.7 * np.clip(height / (1.4 * spec.LIFT_HEIGHT), 0, 1)
+        raised = 0.3 * np.tanh(height.clip(0) / 0.015) + 0.7 * np.clip(
+            height / (1.4 * spec.LIFT_HEIGHT), 0, 1
+        )
         gains = 0.1 * near * (1 + closed) + signals["contact"].min(axis=2) * (0.2 + raised)
         return gains - self.cost(signals, budget)
 
