@@ -30,7 +30,7 @@ class Execution(Callback):
             return
         policy, practice = (
             copy.deepcopy(pl_module.policy).cpu().eval(),
-            TaskPractice(Lift(), "ideal", 0, False),
+            TaskPractice(Lift(), "ideal", 0),
         )
         controller = GuardedController(policy, budget := pl_module.hparams["budget"])
         practice.budget = budget

@@ -139,7 +139,8 @@ class Rounds(Callback):
             replaying.fit_codes(agent, shown + tried)
         parts = {"shown": replaying.replayed(agent, shown), "tried": replaying.replayed(agent, tried)}
         if self.trained != "policy":
-            learner.begin(agent, parts["shown"] + parts["tried"], world=not self.trained)
+            agent.observer.fit(first := parts["shown"] + parts["tried"], world=not self.trained)
+            learner.begin(agent, first)
         if self.practice and (start := deployed(agent) if self.trained == "policy" else self.demonstrator):
             self.best = self.baseline = self._validated(start)
         return parts
@@ -176,11 +177,15 @@ class Rounds(Callback):
         agent = on_cpu(learner.slow.agent)
         for episodes in parts.values():
             for chunk in _chunks(episodes):
-                trainer.datamodule.buffer.add(
-                    ready := replaying.with_features(agent, chunk), learner.device
-                )
+                trainer.datamodule.buffer.add(ready := replaying.with_features(agent, chunk), learner.device)
             if episodes and number == trainer.current_epoch and number and learner.hparams["imagination"]:
                 self.figures |= learner.returns(ready)
+
+    def judged(self) -> int:
+        """The episodes that chose the policy."""
+        return self.validation_episodes * (
+            sum("valid/return" in x for x in self.history) + bool(len(self.baseline))
+        )
 
     def _validated(self, make: Maker) -> torch.Tensor:
         assert self.practice

@@ -101,7 +101,10 @@ class Draws(IterableDataset):
         assert data.trainer is not None
         size, starts = data.batch_size // data.trainer.world_size, buffer.starts
         shown = round(size * data.imitated_share)
-        parts = [(buffer.best(data.imitated_episodes, data.trainer.lightning_module.costs), shown), (starts[buffer.newest], size // 16)]
+        parts = [
+            (buffer.best(data.imitated_episodes, data.trainer.lightning_module.costs), shown),
+            (starts[buffer.newest], size // 16),
+        ]
         parts.append((starts, size - shown - size // 16))
         generator = torch.Generator().manual_seed(int(torch.randint(2**31, ())) + data.trainer.global_rank)
         drawn = [x[torch.randint(len(x), (len(self), n), generator=generator)] for x, n in parts if n]

@@ -22,10 +22,16 @@ from vtwm.episodes.store import writing
 from vtwm.errors import InputError
 from vtwm.policy import judging, replaying
 from vtwm.policy.agent import joined
+from vtwm.policy.observer import HISTORY
 from vtwm.tasks.lift.task import Lift
 
 pytestmark = pytest.mark.usefixtures("undrawn")
-SMALL = ["--model.width=32", "--model.latent=16", "--data.batch_size=32", "--trainer.enable_progress_bar=false"]
+SMALL = [
+    "--model.width=32",
+    "--model.latent=16",
+    "--data.batch_size=32",
+    "--trainer.enable_progress_bar=false",
+]
 JUDGED = ["--judging.validation_episodes=4", "--judging.validations=1"]
 SLIDE = ["--env=sliding:Slide-v0", *SMALL, *JUDGED]
 
@@ -58,7 +64,9 @@ def test_it_learns_from_reward_alone(slide_run):
         assert sliding.BEST >= played(policy, seed) > sliding.STILL / 3
     metrics = json.loads((slide_run / "metrics.json").read_text())
     assert metrics["rounds/collected"] == 18 and metrics["executed/return"] > sliding.STILL / 3
-    assert {"return/imagined", "return/executed"} <= set((slide_run / "rounds.csv").read_text().split()[0].split(","))
+    assert {"return/imagined", "return/executed"} <= set(
+        (slide_run / "rounds.csv").read_text().split()[0].split(",")
+    )
 
 
 def test_the_onnx_file_acts_as_python_does(slide_run, tmp_path):
@@ -74,7 +82,10 @@ def test_the_onnx_file_acts_as_python_does(slide_run, tmp_path):
 def test_a_run_imports_no_environment_unless_it_is_named_again(slide_run, capsys):
     assert "never choose code" in refusal(capsys, "policy", "test", "--run_dir", slide_run)
     vtwm("policy", "test", "--run_dir", slide_run, "--env=sliding:Slide-v0")
-    assert f"{json.loads((slide_run / 'metrics.json').read_text())['executed/return']:.3f}" in capsys.readouterr().out
+    assert (
+        f"{json.loads((slide_run / 'metrics.json').read_text())['executed/return']:.3f}"
+        in capsys.readouterr().out
+    )
 
 
 def test_an_interrupted_run_ends_with_the_same_weights(tmp_path, monkeypatch, capsys):
@@ -91,7 +102,9 @@ def test_an_interrupted_run_ends_with_the_same_weights(tmp_path, monkeypatch, ca
         patch.setattr(Rounds, "_later", failing)
         assert "went down" in refusal(capsys, "policy", "fit", "--run_dir", tmp_path / "cut", *options)
     fit(tmp_path / "cut", *options)
-    whole, cut = (torch.load(tmp_path / run / "checkpoints/best.ckpt")["state_dict"] for run in ("whole", "cut"))
+    whole, cut = (
+        torch.load(tmp_path / run / "checkpoints/best.ckpt")["state_dict"] for run in ("whole", "cut")
+    )
     assert all(torch.equal(whole[name], cut[name]) for name in whole)
 
 
@@ -110,16 +123,20 @@ def test_by_default_it_corrects_probe_in_a_given_world_model(lift_world, tmp_pat
     ours, probe = load(tmp_path / "a"), load("probe")
     reading = {"force": np.zeros(6), "proprio": [0, 0, 0.82, 1, 0, 0, 0, 0.04, -0.04]}
     np.testing.assert_array_equal(ours.step(reading).action, probe.step(reading).action)
-    saved = torch.load(tmp_path / "a/checkpoints/best.ckpt")["state_dict"]["online.agent.observer.world.first.weight"]
-    torch.testing.assert_close(saved, load(lift_world).model.network.first.weight)
+    saved = torch.load(tmp_path / "a/checkpoints/best.ckpt")["state_dict"][
+        "online.agent.observer.world.first.weight"
+    ]
+    torch.testing.assert_close(saved, load(lift_world).model.network.first.weight / HISTORY)
 
 
 def test_training_sees_what_the_deployed_policy_saw(policy_run):
     agent = load(policy_run).policy
     torch.nn.init.normal_(agent.actor.last.weight, std=0.02, generator=torch.Generator().manual_seed(0))
     agent.actor.last.bias.copy_(torch.tensor([0.0, 0.3]))
-    practice = TaskPractice(Lift(), "realistic", 0, camera=False)
-    executed = practice.execute(lambda budget: GuardedController(agent, budget), "train", range(2), varied=True)
+    practice = TaskPractice(Lift(), "realistic", 0)
+    executed = practice.execute(
+        lambda budget: GuardedController(agent, budget), "train", range(2), varied=True
+    )
     for rows in replaying.with_features(agent, replaying.replayed(agent, executed)):
         commands = agent.output(joined(agent.observer(rows["/features"].float())))
         # The guard may hold the fingers back, but it leaves the vertical command alone until a fault.

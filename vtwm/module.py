@@ -102,8 +102,8 @@ class RunModule(LightningModule):
     def configure_gradient_clipping(
         self, optimizer: Any, gradient_clip_val: Any = None, gradient_clip_algorithm: Any = None
     ) -> None:
-        # Mixed precision refuses to clip for a fused optimizer, in case of loss scaling. A CPU has none.
-        precision = Precision() if self.device.type == "cpu" else self.trainer.precision_plugin
+        # Mixed precision refuses to clip for a fused optimizer, in case of loss scaling. Only float16 has it.
+        precision = self.trainer.precision_plugin if self.trainer.precision == "16-mixed" else Precision()
         algorithm = GradClipAlgorithmType(gradient_clip_algorithm or "norm")
         precision.clip_gradients(optimizer, gradient_clip_val or 0, algorithm)
 

@@ -1,6 +1,5 @@
 """`vtwm policy` for the default learner."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -10,27 +9,20 @@ from vtwm.callbacks.rounds import Judging, Rounds, deployed, on_cpu
 from vtwm.callbacks.run_files import checkpoints
 from vtwm.cli.training import TrainingCLI
 from vtwm.control.experience import Experience
-from vtwm.control.interface import Interface
-from vtwm.control.policy import Policy
-from vtwm.envs.practice import GymPractice, Maker, Practice, TaskPractice, recorded, recorded_interface
 from vtwm.errors import InputError
-from vtwm.experiments import named
-from vtwm.policy import figures, judging, replaying
+from vtwm.experiments.learning import Problem
+from vtwm.policy import replaying
+from vtwm.policy.building import adopt
 from vtwm.policy.learner import Learner
 from vtwm.policy.methods import METHODS
-from vtwm.results import Cell, Results, Table
+from vtwm.report import learning
+from vtwm.results import Results
 from vtwm.runs import Run
 from vtwm.runs.checkpoints import load_module
-from vtwm.runs.fitting import fitting, save_results
+from vtwm.runs.fitting import fitting, save_results, start_of
 from vtwm.runs.tracking import log_results
 from vtwm.runs.trainer import build_trainer
-from vtwm.tasks.base import Task
 from vtwm.tasks.conditions import MAX_EPISODES
-from vtwm.tasks.registry import BUILT_IN, load_task
-
-EPISODES, STEPS = 2000, 200_000
-"""The default number of episodes, unless they would have more steps than this."""
-SIZES = ("members", "width", "latent")
 
 
 class LearnerCLI(TrainingCLI):
@@ -76,6 +68,8 @@ class LearnerCLI(TrainingCLI):
             raise InputError("--adapt continues in that policy's own model, so leave out --world_model")
         for option in ("adapt", "world_model"):  # `latest` will mean another run later
             options[option] = options[option] and str(Path(options[option]).resolve())
+        if options.adapt and options.demonstrator not in (None, "none"):
+            raise InputError("--adapt starts from that policy, so leave out --demonstrator")
         if not (options.task or options.env or options.data.root):
             if self.command != "fit":
                 raise InputError("a run's files never choose code, so name its --task or --env again")
@@ -90,174 +84,109 @@ class LearnerCLI(TrainingCLI):
             options.trainer.strategy = "ddp_find_unused_parameters_true"  # not every update trains every head
         super().before_instantiate_classes()
 
-    def _prepare(self) -> None:
-        """The task, where episodes come from, and who demonstrates."""
-        options, store = self.config, self.datamodule.store
-        self.task: Task | None = None
-        self.practice: Practice | None = None
+    def _problem(self) -> Problem:
+        options, data = self.config, self.datamodule
+        seed, demonstrator = options.seed_everything, options.demonstrator or (options.adapt and "none")
         if options.task:
             settings = {"touch": options.touch, "rate_hz": options.rate, "stiffness": options.stiffness}
-            self.task = task = load_task(options.task, **settings)
-            self.practice = TaskPractice(task, options.sensors, options.seed_everything, task.needs_camera)
-        elif options.env:
-            self.practice = GymPractice(options.env, options.seed_everything)
-        elif store.layout.task in BUILT_IN:
-            self.task = load_task(
-                store.layout.task, touch=store.source.get("touch"), rate_hz=store.layout.rate_hz
-            )
-        source = self.practice or self.task
-        self.interface: Interface = (
-            source.interface if source else recorded_interface(store, self.datamodule.splits["train"])
-        )
-        name = options.demonstrator or (
-            self.task.best if self.task and self.practice and not options.adapt else None
-        )
-        if not options.demonstrator and name and self.task and "force" not in self.task.layout.observed:
-            name = "script" if "script" in self.task.controllers() else None  # the best ones read the force
-        self.shown = None if name == "none" else name
-        self.demonstrator: Maker | None = None
-        if self.shown:
-            self.demonstrator = lambda budget: (
-                named.controller(self.task, name, budget) if self.task else named.users(name)
-            )
-            self.demonstrator(None)  # refused before any folder is made
+            return Problem.of_task(options.task, options.sensors, seed, demonstrator, **settings)
+        if options.env:
+            return Problem.of_env(options.env, seed, demonstrator)
+        return Problem.of_store(data.store, data.splits["train"])
 
     def new_model(self) -> Learner:
-        self._prepare()
-        options, task, settings = self.config, self.task, dict(self.settings["model"])
+        self.problem, options, settings = self._problem(), self.config, dict(self.settings["model"])
+        if self.problem.practice:
+            self.settings["demonstrator"] = self.problem.demonstrator or "none"
         if options.adapt:
-            if (run := Run.open(options.adapt, "policy")).settings().get("method") != "imagination":
-                raise InputError(
-                    f"--adapt takes the default learner's runs; give {run.root} as --demonstrator"
-                )
-            model = load_module(Learner, run.best).train()
-            model.check_layout(
-                self.interface.layout, self.practice.name if self.practice else options.data.root
-            )
-            return model.resumed(settings["lr"])
-        if task and not task.needs_camera:
-            cameras = [name for name, signal in task.layout.signals.items() if signal.kind == "camera"]
-            settings["without"] = sorted({*cameras, *(settings["without"] or ())})
-        if task and task.name in BUILT_IN:
-            settings["task"] = {"name": task.name} | asdict(task)
-            if self.shown in task.controllers() and self.shown != "script":
-                policy = task.controllers()[self.shown](task.budget)
-                settings["corrects"] = self.shown if isinstance(policy, Policy) else None
-        world = options.world_model and Run.open(options.world_model, "wm").load().model
-        model = Learner(
-            self.interface.to_json(), **settings | ({n: world.hparams[n] for n in SIZES} if world else {})
-        )
-        if world:
-            model.adopt(world, options.world_model)
+            model = self._adapted(Run.open(options.adapt, "policy")).resumed(settings["lr"])
+        else:
+            world = options.world_model and Run.open(options.world_model, "wm").load().model
+            settings |= {name: world.hparams[name] for name in ("members", "width", "latent") if world}
+            model = Learner(**settings | self.problem.learner_settings(settings["without"] or []))
+            if world:
+                adopt(model.online.agent, world, options.world_model)
         if store := self.datamodule.store:
             model.check_layout(store.layout, store.root)
         return model
 
+    def _adapted(self, run: Run) -> Learner:
+        if run.settings().get("method") != "imagination":
+            raise InputError(f"--adapt takes the default learner's runs; give {run.root} as --demonstrator")
+        model = load_module(Learner, run.best)
+        if not (model.gained or model.policy.demonstrator):
+            raise InputError(f"{run.root} gained nothing over its demonstrator, so it has no policy to adapt")
+        model.check_layout(
+            self.problem.interface.layout, self.config.task or self.config.env or self.config.data.root
+        )
+        return model
+
     def saved_model(self) -> Learner:
-        self._prepare()
-        return load_module(Learner, self.config.ckpt_path or Run.open(self.config.run_dir, "policy").best)
+        self.problem = self._problem()
+        model = load_module(Learner, self.config.ckpt_path or Run.open(self.config.run_dir, "policy").best)
+        model.check_layout(
+            self.problem.interface.layout, self.config.task or self.config.env or self.config.data.root
+        )
+        return model
 
     def _recordings(self, split: str = "train") -> list[Experience]:
-        if not (store := self.datamodule.store):
-            return []
-        agent = self.model.policy
-        wanted = {
-            *agent.reads,
-            *(name for name, signal in store.layout.signals.items() if not signal.is_image),
-        }
-        return [recorded(store.read(name, wanted), self.task) for name in self.datamodule.splits[split]]
+        data = self.datamodule
+        return (
+            self.problem.recordings(data.store, data.splits[split], self.model.policy.reads)
+            if data.store
+            else []
+        )
 
     def _rounds(self) -> Rounds:
-        options = self.config
-        episodes = options.episodes or min(EPISODES, max(STEPS // (self.interface.steps or 1), 3))
-        trained = "policy" if options.adapt else "world" if options.world_model else ""
-        judged, seed = self.config_init.judging, options.seed_everything
-        return Rounds(self.practice, self.demonstrator, self._recordings, episodes, judged, seed, trained)
+        options, problem = self.config, self.problem
+        return Rounds(
+            problem.practice,
+            problem.demonstrating(),
+            self._recordings,
+            options.episodes or problem.usual_episodes,
+            self.config_init.judging,
+            options.seed_everything,
+            "policy" if options.adapt else "world" if options.world_model else "",
+        )
 
     def fit(self) -> None:
         rounds, given, model = self._rounds(), dict(self.config_init.trainer), self.model
-        most = len(rounds.ends) if self.practice or not given["max_epochs"] else given["max_epochs"]
-        given["max_epochs"] = min(given["max_epochs"] or most, most)
-        capable = torch.cpu.get_capabilities()
-        on_cpu_alone = given["accelerator"] == "cpu" or not torch.accelerator.is_available()
-        if given["precision"] is None and on_cpu_alone and (capable.get("avx512_bf16") or capable.get("amx_bf16")):
-            given["precision"] = "bf16-mixed"  # a third quicker, on a processor that has it
+        if not given["max_epochs"] or (
+            self.problem.practice and not 0 < given["max_epochs"] < len(rounds.ends)
+        ):
+            given["max_epochs"] = len(rounds.ends)
+        on_processor = given["accelerator"] == "cpu" or not torch.accelerator.is_available()
+        if given["precision"] is None and on_processor and torch.cpu.get_capabilities().get("avx512_bf16"):
+            given["precision"] = "bf16-mixed"  # its matrix products are three times as fast
         with fitting(self.kind, self.settings, model, self.splits) as (run, loggers):
             self.trainer = build_trainer(self.kind, given, run, [rounds, *checkpoints(run, None)], loggers)
-            start = self.config.ckpt_path
-            self.trainer.fit(
-                model,
-                self.datamodule,
-                ckpt_path=run.last if run.last.exists() and not run.holds(start) else start,
-            )
+            self.trainer.fit(model, self.datamodule, ckpt_path=start_of(run, self.config.ckpt_path))
             if not self.trainer.is_global_zero:
                 return
-            model.results = self._executed("test", rounds) if self.practice else self._held_out()
-            if self.practice:
-                self._conclude(model.results, rounds)
+            model.results = self._judged("test", rounds)
+            if self.problem.practice:
+                start = self.config.adapt or self.problem.demonstrator
+                learning.add_rounds(model.results, rounds.history, rounds.kept, rounds.judged(), start)
+            learning.rounds_table(rounds.history).save(run.root / "rounds.csv")
             log_results(loggers[-1].experiment, model.results)
             paths = [f"Figure: {path}" for path in save_results(model, run)]
         print(f"\n{model.results}\n", *paths, f"Run: {run.root}", sep="\n")
 
-    def _executed(self, stream: str, rounds: Rounds) -> Results:
-        assert self.practice
-        count = rounds.test_episodes if stream == "test" else rounds.validation_episodes
-        makers = {"policy": deployed(on_cpu(self.model.policy))} if self.model.gained else {}
-        if self.shown and self.demonstrator:
-            makers[self.shown] = self.demonstrator
-        found = {
-            name: judging.means(self.practice.execute(make, stream, range(count)))
-            for name, make in makers.items()
-        }
-        columns = list(dict.fromkeys(name for each in found.values() for name in each))
-        rows: list[list[Cell]] = [[name, *map(each.get, columns)] for name, each in found.items()]
-        title = f"{self.practice.name}: {count} {'test' if stream == 'test' else 'validation'} episodes"
-        metrics = {f"executed/{name}": x for name, x in next(iter(found.values())).items()}
-        return Results(
-            metrics | {"executed/episodes": count}, {"executed": Table(title, ["", *columns], rows)}
+    def _judged(self, stream: str, rounds: Rounds) -> Results:
+        agent, problem = on_cpu(self.model.policy), self.problem
+        if not (practice := problem.practice):
+            return learning.offline(replaying.distance(agent, self._recordings("valid")))
+        kind, count = (
+            ("test", rounds.test_episodes) if stream == "test" else ("validation", rounds.validation_episodes)
         )
-
-    def _conclude(self, results: Results, rounds: Rounds) -> None:
-        history = rounds.history
-        judged = rounds.validation_episodes * (
-            sum("valid/return" in each for each in history) + bool(len(rounds.baseline))
-        )
-        results.metrics |= {
-            "rounds/kept": rounds.kept,
-            "rounds/collected": history[-1]["episodes"],
-            "rounds/judged": judged,
-        }
-        start = f"the policy of {self.config.adapt}" if self.config.adapt else self.shown
-        results.notes.append(
-            (
-                f"Kept the policy of round {rounds.kept}."
-                if rounds.kept
-                else f"It gained nothing over {start}, so the run hands that over."
-            )
-            + f" It learned from {history[-1]['episodes']} episodes and chose by {judged} others; the test episodes are neither."
-        )
-        names = list(dict.fromkeys(name for each in history for name in each))
-        results.figures["rounds"] = figures.learning_curves(history, rounds.kept)
-        Table("Rounds", names, [list(map(each.get, names)) for each in history]).save(
-            Path(self.trainer.default_root_dir).parent / "rounds.csv"
-        )
-
-    def _held_out(self) -> Results:
-        """Without executing it, all that can be said of a policy is how near the recordings it stays."""
-        agent = on_cpu(self.model.policy)
-        distance = replaying.distance(agent, self._recordings("valid"))
-        note = (
-            "Nothing was executed, so this says nothing of success. Try it under a force limit of your own."
-        )
-        table = Table(
-            "On the validation episodes",
-            ["metric", "value"],
-            [["distance from the recorded commands ÷ their spread", distance]],
-        )
-        return Results({"valid/distance": distance}, {"recorded": table}, notes=[note])
+        makers = {str(problem.demonstrator): make} if (make := problem.demonstrating()) else {}
+        if self.model.gained or not makers:
+            makers = {"policy": deployed(agent)} | makers
+        episodes = {name: practice.execute(make, stream, range(count)) for name, make in makers.items()}
+        return learning.executed(f"{practice.name}: {count} {kind} episodes", episodes)
 
     def validate(self) -> None:
-        print(self._executed("tuning", self._rounds()) if self.practice else self._held_out())
+        print(self._judged("tuning", self._rounds()))
 
     def test(self) -> None:
-        print(self._executed("test", self._rounds()) if self.practice else self._held_out())
+        print(self._judged("test", self._rounds()))

@@ -54,7 +54,7 @@ class Agent(Policy):
         self.latent_size = sizes["members"] * sizes["latent"]
         self.actor = Head(self.latent_size, commands)
         self.register_buffer("reach", (guard.high - guard.low) / 2)
-        self.register_buffer("spread", self.reach.clone())
+        self.register_buffer("spread", self.reach.clamp(min=1e-9))
         """The standard deviation of the first episodes' commands."""
         self.sizes = [self.observer.state_size, demonstrator.state_size if demonstrator else 0]
         self.state_size = sum(self.sizes)
@@ -84,6 +84,14 @@ class Agent(Policy):
     def output(self, latent: Tensor) -> Tensor:
         return self.actor(latent)[0].tanh()
 
+    def output_of(self, action: Tensor, base: Tensor) -> Tensor:
+        """The actor's output that an executed action (B, A) amounts to."""
+        command = (action[:, None] * self.guard.columns).sum(2)
+        return ((command - base) / self.reach.clamp(min=1e-9)).clamp(-2, 2)
+
+    def in_spreads(self, output: Tensor) -> Tensor:
+        return output * (self.reach / self.spread)
+
     def act(self, state: Tensor, step: Tensor, budget: Tensor) -> Tensor:
         own, theirs = state.split(self.sizes, dim=1)
         base = self.base(theirs, step, budget)
@@ -104,10 +112,10 @@ class Exploring(Policy):
         agent, shape = self.agent, (len(state), len(self.interface.command))
         uniform, chance = torch.rand(2, *shape, generator=self.generator)
         if len(self.noise) != len(state):
-            self.noise, self.size = torch.zeros(shape), float(__import__("os").environ.get("NOISE", 0.08)) * 6 ** uniform[:, :1]
+            self.noise, self.size = torch.zeros(shape), 0.08 * 6 ** uniform[:, :1]
         if self.at_random:
             self.noise = torch.where((chance < 0.2) | (self.noise == 0), 2 * uniform - 1, self.noise)
             base = agent.base(state[:, agent.sizes[0] :], step, budget)
             return base + agent.reach * self.noise * (3 * self.size).clamp(max=1)
-        self.noise = (rho := float(__import__("os").environ.get("RHO", 0.5))) * self.noise + (1 - rho**2) ** 0.5 * torch.randn(shape, generator=self.generator)
+        self.noise = 0.5 * self.noise + 0.87 * torch.randn(shape, generator=self.generator)
         return agent.act(state, step, budget) + agent.spread * self.size * self.noise

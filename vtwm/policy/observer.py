@@ -20,9 +20,10 @@ from vtwm.world.images import fitted
 from vtwm.world.layers import Linear, normed, squash
 from vtwm.world.network import BySignal
 
-K = lambda n, d: float(__import__("os").environ.get(n, d))
 CODE, THUMBNAIL, WIDEST = 32, 32, 128
 """Numbers in a code; pixels along the longer side of what an image's is made from; channels without one."""
+PRESENT, HISTORY, MEMORY = 3.0, 0.4, 0.35
+"""The weights of features. Were they equal, the critics would know their few episodes by their pasts."""
 VIEWS = 6
 """Of each channel, in what is recalled."""
 
@@ -126,8 +127,8 @@ class Observer(nn.Module):
         now, first, fast, *others = state.split(self.sizes, dim=1)[2:]
         scaling = self.scaling
         since = (torch.stack([now, *others], dim=1) - first[:, None]) / scaling.std
-        recalled = [K("LV", 3) * scaling.normalise(now).clamp(-8, 8), squash(2 * (now - fast) / scaling.step)]
-        recalled += [K("MEM", 0.35) * squash(2 * since).flatten(1), context]
+        recalled = [PRESENT * scaling.normalise(now).clamp(-8, 8), squash(2 * (now - fast) / scaling.step)]
+        recalled += [MEMORY * squash(2 * since).flatten(1), context]
         return torch.cat([self.world.features(self.history(state)), *recalled], dim=1)
 
     def described(self, episode: Mapping[str, Tensor]) -> Tensor:
@@ -144,7 +145,7 @@ class Observer(nn.Module):
         """(M, B, latent): the world model's state."""
         own, recalled = features.split(self.feature_sizes, dim=1)
         # Left free, it grows until the recurrent cell cannot move it, and then actions seem to do nothing.
-        return 0.4 * normed(self.world.state(K("OWN", 0.4) * own, self.recall(recalled)))
+        return 0.4 * normed(self.world.state(HISTORY * own, self.recall(recalled)))
 
     def forecast(self, state: Tensor, features: Tensor, history: Signals, actions: Tensor) -> Signals:
         """(M, B, T, channels) each, from the world model's `state` and the `features` that it came from."""

@@ -81,11 +81,14 @@ def _grouped(label: str, settings: dict[str, Any]) -> Tracking:
     return replace(tracking, group=group, name=tracking.name or f"{group}-seed{seed}")
 
 
+def start_of(run: Run, given: str | None) -> Path | str | None:
+    """The checkpoint from which a fit continues: an interrupted run's own, or else the one `given`."""
+    return run.last if run.last.exists() and not run.holds(given) else given
+
+
 def train_and_test(trainer: Trainer, model: Any, datamodule: Any, run: Run, start: str | None) -> None:
     """Leaves the best weights in `model`, and their figures in `model.results`."""
-    trainer.fit(
-        model, datamodule, ckpt_path=run.last if run.last.exists() and not run.holds(start) else start
-    )
+    trainer.fit(model, datamodule, ckpt_path=start_of(run, start))
     if not trainer.strategy.broadcast(run.best.exists()):  # stopped before any validation
         trainer.save_checkpoint(run.best)
     load_weights(model, read_checkpoint(run.best), run.best)
