@@ -47,8 +47,7 @@ train-wm: install
 	$(VTWM) wm fit --data.root data/lift --trainer.max_epochs=25 $(ARGS)
 
 train-policy: install
-	test -e runs/wm/latest || $(MAKE) train-wm ARGS=
-	$(VTWM) policy fit --world_model runs/wm/latest $(ARGS)
+	$(VTWM) policy fit $(ARGS)
 
 train-gelsight: install
 	test -e data/gelsight-synthetic/store.json || $(VTWM) gelsight synthetic --out data/gelsight-synthetic

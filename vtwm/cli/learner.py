@@ -23,6 +23,7 @@ from vtwm.runs.fitting import fitting, save_results, start_of
 from vtwm.runs.tracking import log_results
 from vtwm.runs.trainer import build_trainer
 from vtwm.tasks.conditions import MAX_EPISODES
+from vtwm.tasks.registry import BUILT_IN
 
 
 class LearnerCLI(TrainingCLI):
@@ -73,7 +74,8 @@ class LearnerCLI(TrainingCLI):
         if not (options.task or options.env or options.data.root):
             if self.command != "fit":
                 raise InputError("a run's files never choose code, so name its --task or --env again")
-            options.task = "lift"
+            world = options.world_model and Run.open(options.world_model, "wm").load().layout.task
+            options.task = world if world in BUILT_IN else "lift"
         if not options.task and (given := [n for n in ("touch", "rate", "stiffness") if options[n]]):
             raise InputError(f"--{given[0]} is a setting of a --task")
         if not (options.task or options.env) and (options.episodes or options.demonstrator):
