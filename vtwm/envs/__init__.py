@@ -1,4 +1,4 @@
-"""Tasks as Gymnasium environments. Importing this registers `vtwm/Lift-v0` and the like, and `Imagined-v0`."""
+"""Tasks as Gymnasium environments. This registers `vtwm/Lift-v0` and the like, and `Imagined-v0`."""
 
 import gymnasium
 

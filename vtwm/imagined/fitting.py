@@ -1,5 +1,7 @@
 """Fits a `Transition` to a run's training episodes, on rollouts of its own under the recorded actions."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -56,7 +58,7 @@ def _priority(network: Transition, states: Tensor, episodes: Tensor) -> Tensor:
 def _optimizer(network: Transition) -> Muon:
     hidden = [layer.weight for layer in network.hidden.modules() if isinstance(layer, Linear)]
     others = [x for x in network.parameters() if x not in {*hidden, network.codes}]
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": others},
         {"params": hidden, "orthogonal": True, "lr": 4 * LR},
         {"params": [network.codes], "lr": 12 * LR, "weight_decay": 0},

@@ -54,7 +54,8 @@ def make_vec(
     names = select(store, split, SplitConfig(**settings["split"] or {}))
     if not (names := [name for name in names if store.entries[name].length > (start or 0)]):
         raise InputError(f"no episode in the split {split} of {store.root} has an observation {start or 0}")
-    if task := _task(task, store):
+    task = _task(task, store)
+    if task:
         recordings.check(task.layout, f"the task {task.name}")
         require_budget(task.budget if budget is None else budget)
         if (steps, start, reward) != (None, None, None):

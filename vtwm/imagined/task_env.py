@@ -70,4 +70,4 @@ class ImaginedTaskEnv(TaskEnv):
         return self.task.condition(tags["domain"], tags["seed"])
 
     def _drawn(self) -> Any:
-        return self.condition(self.names[self.np_random.integers(len(self.names))])
+        return self.condition(self.names[int(self.np_random.integers(len(self.names)))])
