@@ -20,11 +20,13 @@ from vtwm.errors import InputError
 from vtwm.files import write_bytes
 from vtwm.policy import judging, replaying
 from vtwm.policy.agent import Agent, Exploring
-from vtwm.policy.learner import K, Learner
+from vtwm.policy.learner import Learner
 from vtwm.runs.checkpoints import read_checkpoint
 
 DEMONSTRATIONS, ROUND_STEPS = 64, 3000
 """Episodes, and the most steps that a round executes."""
+BEARABLE = 0.3
+"""The share of its earnings that costs may take from a policy, until they count in full."""
 OFFLINE_ROUNDS = 15
 FOLDER = "episodes"
 
@@ -89,7 +91,7 @@ class Rounds(Callback):
         self.history: list[dict[str, float]] = []
         """Each round's figures."""
         self.kept, self.best, self.baseline = 0, torch.zeros(0), torch.zeros(0)
-        """The round whose policy is handed over, or 0; its `judging.scores`; those of what it started from."""
+        """The round whose policy is handed over, or 0; its `judging.scores`; and those of the start."""
         self.loaded = 0
 
     def state_dict(self) -> dict[str, Any]:
@@ -107,18 +109,26 @@ class Rounds(Callback):
             torch.manual_seed(self.seed)
             self.figures: dict[str, float] = {}
             self._add(trainer, number, self._later(pl_module, number) if number else self._first(pl_module))
+        self._weigh(pl_module, data, number, trainer.max_epochs)
+
+    def _weigh(self, learner: Learner, data: Any, number: int, total: int) -> None:
+        """How much imitation, the critics and the costs count in this round."""
         if not self.practice:
-            pl_module.cloning, data.imitated_share, data.imitated_episodes = 1.0, 0.9, data.buffer.episodes
-        elif self.demonstrator or data.store:
-            progress = number / trainer.max_epochs
-            pl_module.cloning = K("WC", 1) * max(1 - progress / K("FADE", 0.5), 0)
-            pl_module.trust = min(0.02 + number / min(K("TRUST", 0.3) * trainer.max_epochs, 10), 1)
-            data.imitated_share = 0.2 * (pl_module.cloning > 0)
-            data.imitated_episodes = data.buffer.episodes // int(K("ELITE", 8)) + 1
-            reward, cost = data.buffer.returns[-100:].mean(0).tolist()
-            paced = K("KAPPA", 0.3) * abs(reward + cost) / max(cost, 1e-9)
-            pl_module.costs = min(max(paced, (progress / 0.7) ** 3), 1)
-            self.figures["costs"] = pl_module.costs
+            learner.cloning, data.imitated_share, data.imitated_episodes = 1.0, 0.9, data.buffer.episodes
+            return
+        if self.demonstrator or data.store:
+            learner.cloning = max(1 - 2 * number / total, 0)
+            learner.trust = min(0.02 + number / min(0.3 * total, 10), 1)
+            data.imitated_share, data.imitated_episodes = (
+                0.2 * (learner.cloning > 0),
+                data.buffer.episodes // 8 + 1,
+            )
+        # While costs outweigh what a clumsy policy earns, it learns to touch nothing.
+        reward, cost = data.buffer.returns[-100:].mean(0).tolist()
+        bearable = BEARABLE * abs(reward + cost) / cost if cost > 0 else 1
+        learner.costs = data.costs = self.figures["costs"] = min(
+            max(bearable, (number / total / 0.7) ** 3), 1
+        )
 
     def _first(self, learner: Learner) -> dict[str, list[Signals]]:
         """Demonstrations and random commands, from which the learner also takes its scales."""
@@ -132,7 +142,7 @@ class Rounds(Callback):
                 torch.from_numpy(commands.std(axis=0)).maximum(agent.reach / 20).clamp(min=1e-9)
             )
             if agent.demonstrator:
-                agent.reach.copy_(K("REACH", 1) * agent.spread)
+                agent.reach.copy_(agent.spread)
         if self.practice:
             tried = self._explored(agent, range(count, self.ends[0]), at_random=self.trained != "policy")
         if self.trained != "policy":

@@ -18,7 +18,7 @@ from vtwm.errors import InputError
 
 
 class Buffer:
-    """Episodes end to end. `rows` has (N, ...) for each name, and `starts` the rows that an action follows."""
+    """Episodes end to end. `rows` has (N, ...) for each name, and `starts` those that an action follows."""
 
     def __init__(self) -> None:
         self.rows, self.size, self.episodes = Signals(), 0, 0
@@ -26,10 +26,10 @@ class Buffer:
         self.newest = slice(0)
         """Of `starts`."""
         self.returns, self.lengths = torch.zeros(0, 2), torch.zeros(0, dtype=torch.long)
-        """Of each episode."""
+        """Of each episode: the sums of its rewards and of its costs, and its rows."""
 
     def best(self, count: int, costs: float) -> Tensor:
-        """The `starts` of the `count` episodes with the highest returns, with the share `costs` of their costs."""
+        """The `starts` of the `count` episodes that earned most, if the share `costs` of costs counts."""
         returns = self.returns @ torch.tensor([1.0, 1 - costs])
         chosen = returns >= returns.topk(min(count, self.episodes)).values[-1]
         return self.starts[chosen.repeat_interleave(self.lengths - 1).to(self.starts.device)]
@@ -102,14 +102,13 @@ class Draws(IterableDataset):
         size, starts = data.batch_size // data.trainer.world_size, buffer.starts
         shown = round(size * data.imitated_share)
         parts = [
-            (buffer.best(data.imitated_episodes, data.trainer.lightning_module.costs), shown),
+            (buffer.best(data.imitated_episodes, data.costs), shown),
             (starts[buffer.newest], size // 16),
         ]
         parts.append((starts, size - shown - size // 16))
         generator = torch.Generator().manual_seed(int(torch.randint(2**31, ())) + data.trainer.global_rank)
         drawn = [x[torch.randint(len(x), (len(self), n), generator=generator)] for x, n in parts if n]
-        drawn = torch.cat(drawn, dim=1)
-        yield from (Transitions(buffer.rows, start, shown) for start in drawn)
+        yield from (Transitions(buffer.rows, start, shown) for start in torch.cat(drawn, dim=1))
 
 
 class ReplayDataModule(LightningDataModule):
@@ -134,8 +133,8 @@ class ReplayDataModule(LightningDataModule):
         self.store = Store(root) if root else None
         self.splits = resolve_splits(self.store, split or SplitConfig()) if self.store else {}
         self.updates, self.batch_size = updates, batch_size
-        self.buffer, self.imitated_share, self.imitated_episodes = Buffer(), 0.0, 1
-        """So much of a batch comes from so many of the best episodes."""
+        self.buffer, self.imitated_share, self.imitated_episodes, self.costs = Buffer(), 0.0, 1, 1.0
+        """So much of a batch comes from so many of the best episodes, by that share of the costs."""
 
     def train_dataloader(self) -> Any:
         return loader(Draws(self))

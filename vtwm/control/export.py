@@ -15,7 +15,8 @@ from vtwm.control.guard import STATUSES, Guarded
 from vtwm.control.policy import Policy
 
 OUTPUTS = ("action", "status", "next_state")
-TRANSLATIONS: dict[Any, Any] = {torch.ops.prims.signbit.default: lambda x: op.Less(x, op.CastLike(0, x))}
+ZERO: Any = 0
+TRANSLATIONS: dict[Any, Any] = {torch.ops.prims.signbit.default: lambda x: op.Less(x, op.CastLike(ZERO, x))}
 """Operations that torch cannot export. `copysign` needs this one."""
 
 

@@ -65,10 +65,11 @@ class Guard(nn.Module):
         self.reads = ["force"] * ("force" in seen and interface.free_steps > 0)
         self.force = ForceWatch(interface) if "force" in seen else None
         cameras = [name for name in seen if layout.signals[name].kind == "camera" and "proprio" in seen]
-        self.cameras: Any = nn.ModuleList(CameraWatch(interface, name) for name in cameras)
+        watches = [CameraWatch(interface, name) for name in cameras]
+        self.cameras: Any = nn.ModuleList(watches)
         self.sizes = [1, layout.width("action"), layout.width("proprio") or 1]
         """The steps, the last action and `proprio`, and then the states of the watches."""
-        self.sizes += [sum(self.force.sizes) if self.force else 1, *(sum(c.sizes) for c in self.cameras)]
+        self.sizes += [sum(self.force.sizes) if self.force else 1, *(sum(c.sizes) for c in watches)]
         self.state_size = sum(self.sizes)
 
         low, high = (

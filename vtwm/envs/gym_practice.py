@@ -73,9 +73,8 @@ class GymPractice:
         action = np.zeros((size, len(interface.command)), np.float32)
         lengths, ended = np.zeros(size, int), np.zeros(size, bool)
         with closing(self._made(size)) as env:
-            seen = self._named(
-                env.reset(seed=list(episode_seeds(0, numbers.stop, stream, self.seed)[numbers.start :]))[0]
-            )  # type: ignore[arg-type]
+            seeds: Any = list(episode_seeds(0, numbers.stop, stream, self.seed)[numbers.start :])
+            seen = self._named(env.reset(seed=seeds)[0])
             rows, rewards = [seen | {"action": action}], [np.zeros(size)]
             controller.reset(size)
             while not lengths.all():

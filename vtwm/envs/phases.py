@@ -1,6 +1,6 @@
 """Wrappers for the steps that a task's script takes, such as the lift's approach and lowering."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -8,7 +8,7 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
 from vtwm.control.base import Arrays
-from vtwm.envs.vector import Step, checked
+from vtwm.envs.vector import Step, TaskEnv, checked
 
 
 class Scripted(VectorWrapper):
@@ -16,7 +16,7 @@ class Scripted(VectorWrapper):
 
     def __init__(self, env: VectorEnv) -> None:
         super().__init__(env)
-        self.base: Any = env.unwrapped
+        self.base = cast(TaskEnv, env.unwrapped)
         self.single_action_space = spaces.Box(-1, 1, (len(self.base.task.command),), np.float32)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
@@ -44,7 +44,7 @@ class ControlledSteps(VectorWrapper):
 
     def __init__(self, env: VectorEnv) -> None:
         super().__init__(env)
-        self.base: Any = env.unwrapped
+        self.base = cast(TaskEnv, env.unwrapped)
         if self.base.task.timed:
             seen: Any = env.single_observation_space
             self.single_observation_space = spaces.Dict({**seen, "elapsed": spaces.Box(0, 1, (1,))})
@@ -76,4 +76,5 @@ class ControlledSteps(VectorWrapper):
 def restarted(env: VectorEnv) -> Step:
     """The step after an episode's last, which begins the next."""
     observation, info = env.reset()
-    return observation, np.zeros(env.num_envs), *np.zeros((2, env.num_envs), bool), info
+    never = np.zeros(env.num_envs, bool)
+    return observation, np.zeros(env.num_envs), never, never, info

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -13,7 +13,7 @@ from gymnasium.vector.utils import batch_space
 from vtwm.control.base import Arrays
 from vtwm.envs.pads import PadReadings
 from vtwm.envs.phases import restarted
-from vtwm.envs.vector import Step, space_of
+from vtwm.envs.vector import Step, TaskEnv, space_of
 from vtwm.errors import InputError
 from vtwm.tasks.base import Task
 
@@ -106,7 +106,7 @@ class SensorErrors(VectorWrapper):
     def __init__(self, env: VectorEnv, errors: TouchErrors) -> None:
         super().__init__(env)
         self.errors = errors
-        self.base: Any = env.unwrapped
+        self.base = cast(TaskEnv, env.unwrapped)
         seen: Any = env.single_observation_space
         self.single_observation_space = spaces.Dict({**seen, **space_of(self.base.task.pads.signals)})
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)

@@ -99,7 +99,7 @@ class TaskEnv(VectorEnv):
     def _drawn(self) -> Any:
         """With seeds above those of every named stream, so that no evaluation meets these episodes."""
         seed = int(self.np_random.integers((MAX_SEED + 1) * 10**8, 2**62))
-        return self.task.condition(self.domains[self.np_random.integers(len(self.domains))], seed)
+        return self.task.condition(self.domains[int(self.np_random.integers(len(self.domains)))], seed)
 
     def step(self, actions: Any) -> Step:
         never = np.zeros(self.num_envs, bool)
@@ -119,7 +119,7 @@ class TaskEnv(VectorEnv):
         now = self.draw(state) if self.draw else {}
         for name, values in self.signals.items():
             if name != "action":
-                if np.shape(state.get(name)) != (shape := values[:, 0].shape):
+                if np.shape(state.get(name, ())) != (shape := values[:, 0].shape):
                     found = np.shape(state[name]) if name in state else "absent"
                     raise InputError(f"the task must sense {name} as {shape}, but it is {found}")
                 values[:, self.time] = now[name] = state[name].astype(np.float32)

@@ -104,7 +104,7 @@ class Evaluation:
         return Table("Episodes", columns, [[_cell(row.get(key)) for key in columns] for row in rows])
 
 
-def _cell(value: Cell) -> Cell:
+def _cell(value: Any) -> Cell:
     if isinstance(value, float):
         return None if math.isnan(value) else float(f"{value:.8g}")
     return int(value) if isinstance(value, bool) else value

@@ -72,7 +72,7 @@ class Problem:
         if task and task.name in BUILT_IN:
             settings["task"] = {"name": task.name} | asdict(task)
             # A correction would keep a flawed script in the loop, so that one is cloned.
-            if name in task.controllers() and name != "script":
+            if name and name in task.controllers() and name != "script":
                 corrected = isinstance(task.controllers()[name](task.budget), Policy)
                 settings["corrects"] = name if corrected else None
         return settings

@@ -76,7 +76,9 @@ class Agent(Policy):
     def context(self, base: Tensor, step: Tensor, budget: Tensor) -> Tensor:
         """(B, 2 + commands): what it knows beside its signals."""
         interface = self.interface
-        elapsed = ((step - interface.start) / interface.steps).clamp(0, 1) if interface.timed else 0 * step
+        elapsed = (
+            ((step - interface.start) / (interface.steps or 1)).clamp(0, 1) if interface.timed else 0 * step
+        )
         limit = (budget / interface.budget).log() if interface.budget else 0 * step
         corrected = (base / self.spread).clamp(-8, 8) if self.demonstrator else 0 * base
         return torch.cat([torch.stack([6 * elapsed - 3, 6 * limit], dim=1), corrected], dim=1)

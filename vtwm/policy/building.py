@@ -63,5 +63,5 @@ def adopt(agent: Agent, world: WorldModel, source: str) -> None:
     own.load_state_dict(
         {n: x for n, x in network.state_dict().items() if shapes.get(n) == x.shape}, strict=False
     )
-    own.first.weight /= HISTORY
+    own.first.weight.div_(HISTORY)
     agent.observer.recall.weight.zero_()

@@ -19,13 +19,12 @@ from vtwm.policy.networks import Networks
 from vtwm.world.encoders import LAGS
 from vtwm.world.objectives import ForecastLoss
 
-K = lambda n, d: float(__import__("os").environ.get(n, d))
 STEPS = (3, 1, 2, 4, 3)
 """How far ahead updates look in turn: each learns from the return up to that step, and the state there."""
 ACTOR_EVERY, FORECAST_EVERY = 2, 8
 """Updates"""
 WEIGHTS = {"value": 5, "latent": 5, "reward": 3, "signals": 3, "ending": 1, "base": 0.3, "forecast": 0.5}
-SIZE, CHANGE, SATURATION = K("PS", 0.004), 0.0005, 0.003
+SIZE, CHANGE, SATURATION = 0.004, 0.0005, 0.003
 """The actor's penalties. A larger one on change makes it repeat its last command, noise and all."""
 AVERAGING = 0.03, 0.002
 """How far the running average moves in an update: at first, when values must spread, and at last."""
@@ -186,17 +185,17 @@ class Learner(RunModule):
         }
 
     def on_train_start(self) -> None:
-        self.pairs: Any = list(self.slow.parameters()), list(self.online.parameters())
+        self.pairs: list[list[Tensor]] = [list(each.parameters()) for each in (self.slow, self.online)]
 
     @torch.no_grad()
     def on_train_batch_end(self, *_: Any) -> None:
         (first, last), progress = AVERAGING, self.current_epoch / self.trainer.max_epochs  # type: ignore[operator]
-        torch._foreach_lerp_(*self.pairs, first * (last / first) ** progress)
+        torch._foreach_lerp_(self.pairs[0], self.pairs[1], float(first * (last / first) ** progress))
 
     def configure_optimizers(self) -> Any:
         fused = self.device.type in ("cpu", "cuda") and self.trainer.precision != "16-mixed"
         optimizer = torch.optim.AdamW(
-            self.online.parameters(), self.hparams["lr"], (0.9, 0.99), weight_decay=K("WD", 0.05), fused=fused
+            self.online.parameters(), self.hparams["lr"], (0.9, 0.99), weight_decay=0.05, fused=fused
         )
         steps = self.trainer.estimated_stepping_batches
         schedule = torch.optim.lr_scheduler.LambdaLR(

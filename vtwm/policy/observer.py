@@ -132,7 +132,7 @@ class Observer(nn.Module):
         return torch.cat([self.world.features(self.history(state)), *recalled], dim=1)
 
     def described(self, episode: Mapping[str, Tensor]) -> Tensor:
-        """(T, `description_size`): each signal's level and last change, which a state must be able to tell."""
+        """(T, `description_size`): each signal's level and last change, which a state must tell."""
         parts = []
         for name, signal in self.world.numeric.items():
             values = episode.get(name, torch.zeros(len(episode["action"]), signal.width))

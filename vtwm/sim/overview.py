@@ -24,5 +24,5 @@ def overview(scenes: Sequence[str], width: int, height: int) -> Callable[[Arrays
     scale = min((MAX_RAYS / (width * height)) ** 0.5, 1)
     cameras = Cameras(scenes, {name: (round(scale * height), round(scale * width))})
     return lambda report: np.stack(
-        [Image.fromarray(x).resize((width, height)) for x in cameras(report)[name]]
+        [np.asarray(Image.fromarray(x).resize((width, height))) for x in cameras(report)[name]]
     )

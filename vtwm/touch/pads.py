@@ -63,7 +63,7 @@ class Patches(NamedTuple):
         normal, drag = np.maximum(loads[:, 0], 1e-6), loads @ PRESS_AXES[:, 1::-1]
         stuck = np.clip(1 - np.hypot(*drag.T) / (np.maximum(contacts[:, 4], 1e-3) * normal), 0, 0.95)
         curvature = np.maximum(contacts[:, 2:4] + 1 / DOME, 1) / 1000
-        return cls(normal, drag, contacts[:, :2] * np.float32([-1000, 1000]), curvature, stuck)
+        return cls(normal, drag, contacts[:, :2] * np.array([-1000, 1000], np.float32), curvature, stuck)
 
     def traction(self, pressure: np.ndarray, inner: np.ndarray) -> np.ndarray:
         """Per N of shear, from fields (N, h, w) per N of load: under `normal`, and under its `stuck` share.

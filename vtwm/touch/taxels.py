@@ -8,7 +8,7 @@ PITCH = 4.0
 """mm between taxels."""
 SKIN = 3.0
 """mm over which the skin spreads a point load."""
-BORDERS = np.float32([-np.inf, *PITCH * (np.arange(1, TAXELS[0]) - TAXELS[0] / 2), np.inf])
+BORDERS = np.array([-np.inf, *PITCH * (np.arange(1, TAXELS[0]) - TAXELS[0] / 2), np.inf], np.float32)
 """The outer taxels also bear what lies beyond them."""
 
 

@@ -1,7 +1,7 @@
 """Hand-written insertion: aim by the camera, descend under a force target, and yield to sideways force."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -117,7 +117,8 @@ class Feedback(Policy):
 
     def act(self, state: Tensor, step: Tensor, budget: Tensor) -> Tensor:
         _, loaded, hole, hand, force, before, last = state.split(self.sizes, dim=1)
-        g, budget = Gains(*self.gains.unbind()), budget[:, None]
+        g: Any = Gains(*self.gains.unbind())  # type: ignore[arg-type]
+        budget = budget[:, None]
         force, before, touched = force / budget, before / budget, loaded / budget > g.touch
         away, depth = (hole - hand)[:, :2], (hole - hand)[:, 2:]
         side, axial, load = force[:, :2], force[:, 2:].clamp(min=0), force.norm(dim=1, keepdim=True)
