@@ -23,7 +23,7 @@ STEPS = (3, 1, 2, 4, 3)
 """How far ahead updates look in turn: each learns from the return up to that step, and the state there."""
 ACTOR_EVERY, FORECAST_EVERY = 2, 8
 """Updates"""
-WEIGHTS = {"value": 5, "latent": 5, "reward": 3, "signals": 3, "ending": 1, "base": 0.3, "forecast": 0.5}
+WEIGHTS = {"value": 2.5, "latent": 5, "reward": 3, "signals": 5, "ending": 1, "base": 0.3, "forecast": 0.5}
 SIZE, CHANGE, SATURATION = 0.004, 0.0005, 0.003
 """The actor's penalties. A larger one on change makes it repeat its last command, noise and all."""
 AVERAGING = 0.03, 0.002

@@ -78,6 +78,9 @@ class Observer(nn.Module):
     as how much shear a surface bore.
     """
 
+    present: Tensor
+    rows: Tensor
+
     def __init__(self, layout: Layout, context: int, members: int, width: int, latent: int) -> None:
         """`context` counts the numbers that come beside the signals, such as a force limit."""
         super().__init__()
@@ -87,12 +90,20 @@ class Observer(nn.Module):
         self.remembered = [name for name in layout.observed if name != "action"]
         channels = sum(self.series.get(name, CODE) for name in self.remembered)
         self.scaling = ChannelStatistics(channels, floor=1e-6)
+        placed = torch.cat([self._absolute(name) for name in self.remembered])
+        self.register_buffer("present", PRESENT * placed, persistent=False)
         self.sizes = [1, (max(LAGS) + 1) * sum(self.series.values()), *[channels] * 6]
         self.state_size = sum(self.sizes)
         self.feature_sizes = [self.world.feature_size, VIEWS * channels + context]
         self.description_size = 2 * sum(signal.width for signal in self.world.numeric.values())
         self.recall = Linear(members, self.feature_sizes[1], width)
         self.register_buffer("rows", torch.tensor([max(LAGS) - lag for lag in LAGS]), persistent=False)
+
+    def _absolute(self, name: str) -> Tensor:
+        """(channels,) 0 where only changes matter. Such a level would only tell the episodes apart."""
+        weights = torch.ones(self.world.layout.width(name) or CODE)
+        weights[self.world.layout.symmetries.relative.get(name, [])] = 0
+        return weights
 
     def coded(self, reading: Reading) -> Reading:
         """With a code in place of each image or grid."""
@@ -127,7 +138,10 @@ class Observer(nn.Module):
         now, first, fast, *others = state.split(self.sizes, dim=1)[2:]
         scaling = self.scaling
         since = (torch.stack([now, *others], dim=1) - first[:, None]) / scaling.std
-        recalled = [PRESENT * scaling.normalise(now).clamp(-8, 8), squash(2 * (now - fast) / scaling.step)]
+        recalled = [
+            self.present * scaling.normalise(now).clamp(-8, 8),
+            squash(2 * (now - fast) / scaling.step),
+        ]
         recalled += [MEMORY * squash(2 * since).flatten(1), context]
         return torch.cat([self.world.features(self.history(state)), *recalled], dim=1)
 
@@ -138,7 +152,7 @@ class Observer(nn.Module):
             values = episode.get(name, torch.zeros(len(episode["action"]), signal.width))
             statistics = self.world.statistics[name]
             change = values.diff(dim=0, prepend=values[:1]) / statistics.step
-            parts += [squash(2 * statistics.normalise(values)), squash(3 * change)]
+            parts += [squash(2 * statistics.normalise(values)) * self._absolute(name), squash(3 * change)]
         return torch.cat(parts, dim=1)
 
     def forward(self, features: Tensor) -> Tensor:

@@ -160,7 +160,7 @@ class Lift(Task):
         slipping = np.minimum(signals["slip"][..., 0] / 0.002, 1)
         failures = np.stack([peak > 1, signals["dropped"][..., 0] > 0])
         onsets = (np.diff(failures, prepend=False) & failures).sum(axis=0)
-        return 0.3 * grip + 2 * pressing + slipping + 10 * onsets
+        return 0.2 * grip + 2 * pressing + slipping + 10 * onsets
 
     def achieved(self, signals: Signals) -> np.ndarray:
         return metrics.strictly_lifted(signals["height"][..., 0], self.loop)
