@@ -1,12 +1,10 @@
 """A user's network, by `class_path`: the manual's example, which only its user's own words may import."""
 
 import re
-import shutil
 import sys
 
 import numpy as np
 import pytest
-import torch
 
 import made_up
 from helpers import ROOT, refusal, vtwm
@@ -68,13 +66,9 @@ def test_the_example_learns_and_every_command_takes_it_when_it_is_named_again(fo
     assert "Forecast errors" in capsys.readouterr().out
 
 
-def test_nothing_imports_it_unless_it_is_named_again(folder, lift_store, grip_run, tmp_path, capsys):
+def test_nothing_imports_it_unless_it_is_named_again(folder, lift_store, tmp_path, capsys):
     with pytest.raises(InputError, match="name it again"):
         load("run")
-    policy = shutil.copytree(grip_run, tmp_path / "policy")
-    checkpoint = torch.load(path := policy / "checkpoints" / "best.ckpt", weights_only=True)
-    checkpoint["hyper_parameters"]["world"]["network"] = {"class_path": NAME}
-    torch.save(checkpoint, path)
     new = ["--run_dir", tmp_path / "new"]
     for command in (
         ["forecast", "run", "data", "--split=test", "--out", tmp_path / "f.npz"],
@@ -92,9 +86,6 @@ def test_nothing_imports_it_unless_it_is_named_again(folder, lift_store, grip_ru
         ["wm", "test", "--run_dir=run"],
         ["wm", "validate", "--run_dir=run"],
         ["policy", "fit", "--world_model=run", "--data.root", lift_store, *new],
-        ["policy", "fit", "--adapt", policy, *new],
-        ["policy", "test", "--run_dir", policy],
-        ["evaluate", policy, "--out", tmp_path / "evaluation"],
     ):
         assert "name it again" in refusal(capsys, *command), command
     start = ["--ckpt_path=run/checkpoints/best.ckpt", "--trainer.max_epochs=2"]

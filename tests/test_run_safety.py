@@ -86,12 +86,19 @@ def test_a_policy_imports_nothing_from_its_world_models_run(lift_world, executed
     checkpoint = torch.load(best := world / "checkpoints" / "best.ckpt", weights_only=True)
     checkpoint["hyper_parameters"]["layout"]["note"] = CLASS
     torch.save(checkpoint, best)
-    short = ["--data.updates=1", "--trainer.max_epochs=1", "--rehearsal.episodes=0"]
+    short = ["--data.updates=1", "--trainer.max_epochs=1", "--episodes=3", "--judging.validation_episodes=1"]
     assert "never choose code" in refusal(capsys, *lifting.policy_command("policy", "--world_model", world))
     checkpoint["hyper_parameters"]["layout"]["note"] = "{class_path: planted.Thing}"
     torch.save(checkpoint, best)
     policy = lifting.fit_policy("policy", "--world_model", world, *short)
     vtwm("policy", "validate", "--run_dir", policy, "--config", "policy/config.yaml")
+    assert not executed.exists()
+
+
+@pytest.mark.parametrize("option", ["task", "env", "demonstrator"])
+def test_a_policys_config_names_no_task_or_controller_to_import(policy_run, option, executed, capsys):
+    run = tampered(policy_run, option, "planted:Thing")
+    assert "never choose code" in refusal(capsys, "policy", "fit", "--config", run / "config.yaml")
     assert not executed.exists()
 
 

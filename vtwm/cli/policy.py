@@ -78,6 +78,8 @@ def _method(words: list[str]) -> object:
     sources = [Run.open(folder, "policy").settings() for folder in folders[-1:]]
     sources += [read_yaml(conf.find(name)) for name in values_of(words, "--config", "-c")]
     names = [source["method"] for source in sources if "method" in source]
+    if ["", *names, *values_of(words, "--method")][-1] == "grip":
+        raise InputError("the method grip trains no more; `vtwm evaluate` judges its saved runs")
     return ["imagination", *names, *values_of(words, "--method")][-1]
 
 

@@ -61,6 +61,7 @@ class TrainingCLI(LightningCLI):
         self.command, self.module = first.parse_args(argv[:1]).command, module
         self.options = Options(
             {"trainer": Trainer, "model": module, "data": datamodule, "wandb": Tracking, **self.sections},
+            importing=self.remembered,
             seed_everything=int,
             **{name: hint for name, (hint, _, _) in self.single.items()},
         )
@@ -101,8 +102,7 @@ class TrainingCLI(LightningCLI):
             if folders := arguments.values_of(words, "--run_dir"):
                 saved = self.options.plain(Run.open(folders[-1], self.kind).settings())
                 kept = ("seed_everything", "method", "data", *self.sections)
-                safe = [name for name in self.remembered if ":" not in str(saved.get(name))]
-                words[:0] = arguments.inline({name: saved.get(name) for name in (*kept, *safe)})
+                words[:0] = arguments.inline({name: saved.get(name) for name in (*kept, *self.remembered)})
             elif not any(word.startswith(("-h", "--help", "--print_config")) for word in words):
                 raise InputError(f"{self.command} needs --run_dir, the run to read")
         super().parse_arguments(parser, words)

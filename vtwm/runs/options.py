@@ -1,7 +1,7 @@
 """Which of a run's saved settings may reach a parser, whose job includes importing what a setting names."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import is_dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -24,8 +24,12 @@ def _leaves(hint: Any) -> set[Any]:
 class Options:
     """The type of every option under its dotted name."""
 
-    def __init__(self, sections: Mapping[str, type], **options: Any) -> None:
-        """`sections` are classes whose arguments are options, and `options` the hints of single ones."""
+    def __init__(self, sections: Mapping[str, type], importing: Collection[str] = (), **options: Any) -> None:
+        """`sections` are classes whose arguments are options, and `options` the hints of single ones.
+
+        Those that are `importing` take text, which may be `module:Class`.
+        """
+        self.importing = importing
         self.hints: dict[str, Any] = {}
         for name, cls in sections.items():
             self._add_arguments(name, cls)
@@ -45,6 +49,8 @@ class Options:
 
     def is_plain(self, name: str, value: Any) -> bool:
         """Whether a setting, as `flatten` gives it, can only be data."""
+        if name in self.importing and ":" in str(value):
+            return False
         parts = name.split(".")
         mappings = (".".join(parts[:end]) for end in range(1, len(parts)))
         if any(_leaves(self.hints.get(option, Any)) <= PLAIN for option in (*mappings, name)):
