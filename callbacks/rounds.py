@@ -115,6 +115,7 @@ class Rounds(Callback):
         """How much imitation, the critics and the costs count in this round."""
         if not self.practice:
             learner.cloning, data.imitated_share, data.imitated_episodes = 1.0, 0.9, data.buffer.episodes
+            learner.trust = 0.25  # no episode will correct what the critics get wrong
             return
         if self.demonstrator or data.store:
             learner.cloning = max(1 - 2 * number / total, 0)

@@ -75,7 +75,7 @@ def policy_run(lift_world):
         "--judging.validation_episodes=2",
         "--judging.validations=1",
     ]
-    return lifting.fit_policy(lift_world.parent / "policy", "--demonstrator=none", *options)
+    return lifting.fit_policy(lift_world.parent / "learned", "--demonstrator=none", *options)
 
 
 @pytest.fixture

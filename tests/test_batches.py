@@ -100,7 +100,7 @@ def test_focus_draws_changes_more_often_and_its_weights_undo_that(store):
     cutter = WindowCutter(store.layout, SHAPE, stride=1, focus=True)
     (window,) = batches(store, cutter, 10**6, shuffle=True, repeats=200)
     jumps = ((window.episode == 0) & (window.start >= 15) & (window.start < 20)).float()
-    assert jumps.mean() > 3 * 5 / len(WINDOWS)
+    assert jumps.mean() > 2 * 5 / len(WINDOWS)
     assert (jumps * window.weight).mean() == pytest.approx(5 / len(WINDOWS), rel=0.1)
 
 

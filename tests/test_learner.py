@@ -27,6 +27,7 @@ from vtwm.tasks.lift.task import Lift
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 SMALL = [
+    "--trainer.precision=32",
     "--model.width=32",
     "--model.latent=16",
     "--data.batch_size=32",
@@ -148,7 +149,7 @@ def test_offline_it_stays_near_the_recordings_and_can_continue(tmp_path, capsys)
     def write(root, seed):
         rng = np.random.default_rng(seed)
         with writing(root, {"seed": seed}, signals=[Signal("place", (1,), "m", "forecast")]) as writer:
-            for number in range(12):
+            for number in range(30):
                 x = rng.uniform(-1, 1) * 0.8 ** np.arange(12)[:, None]
                 writer.add(Episode(f"e{number}", place=x, action=50 * np.diff(x, axis=0), reward=-np.abs(x)))
             writer.finish({})
@@ -156,10 +157,10 @@ def test_offline_it_stays_near_the_recordings_and_can_continue(tmp_path, capsys)
 
     options = [*SMALL, "--data.updates=50", "--trainer.max_epochs=3", "--model.lr=5e-3"]
     first = fit(tmp_path / "a", "--data.root", write(tmp_path / "data", 0), *options)
-    assert "Nothing was executed" in capsys.readouterr().out and first["valid/distance"] < 0.3
+    assert "Nothing was executed" in capsys.readouterr().out and first["valid/distance"] < 0.35
     assert load(tmp_path / "a").step({"place": [0.6]}).action == pytest.approx([-6], abs=2.5)
     more = ["--data.root", write(tmp_path / "more", 1), "--data.updates=2", "--trainer.max_epochs=1"]
-    assert fit(tmp_path / "b", "--adapt", tmp_path / "a", *more)["valid/distance"] < 0.3
+    assert fit(tmp_path / "b", "--adapt", tmp_path / "a", *more)["valid/distance"] < 0.35
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ class PaperCLI(TrainingCLI):
 
     def before_instantiate_classes(self) -> None:
         options = self.config
+        options.trainer.max_epochs = options.trainer.max_epochs or 5
         if self.command == "fit":
             self._open_source()
         # Each stage trains only some of the weights.

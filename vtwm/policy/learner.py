@@ -190,14 +190,17 @@ class Learner(RunModule):
     @torch.no_grad()
     def on_train_batch_end(self, *_: Any) -> None:
         (first, last), progress = AVERAGING, self.current_epoch / self.trainer.max_epochs  # type: ignore[operator]
-        torch._foreach_lerp_(self.pairs[0], self.pairs[1], float(first * (last / first) ** progress))
+        brief = min(20 / self.updates, 0.2)  # or a short run's would stay behind
+        torch._foreach_lerp_(
+            self.pairs[0], self.pairs[1], max(float(first * (last / first) ** progress), brief)
+        )
 
     def configure_optimizers(self) -> Any:
         fused = self.device.type in ("cpu", "cuda") and self.trainer.precision != "16-mixed"
         optimizer = torch.optim.AdamW(
             self.online.parameters(), self.hparams["lr"], (0.9, 0.99), weight_decay=0.05, fused=fused
         )
-        steps = self.trainer.estimated_stepping_batches
+        self.updates = steps = self.trainer.estimated_stepping_batches
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda step: min((step + 1) / 50, 1, max(1.5 * (1 - step / steps), 0.05))
         )
