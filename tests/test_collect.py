@@ -57,6 +57,15 @@ def test_the_default_is_the_studys_data_set():
     assert np.bincount([turn for turn, _ in Recipe().plan()]).tolist() == [228, 228]
 
 
+@pytest.mark.parametrize("task", ["insert", "wipe"])
+def test_each_of_a_tasks_default_collectors_records_an_episode(task, tmp_path):
+    vtwm("collect", "--task", task, "--out", tmp_path / "data", "--episodes", 14)
+    store = Store(tmp_path / "data")
+    assert len(store.entries) == 14 and len(store.splits["train"]) >= len(store.source["controllers"])
+    for episode in map(store.read, store.splits["train"]):
+        assert episode.image.std() > 0 and np.ptp(episode.proprio, axis=0).max() > 0.005
+
+
 @pytest.mark.parametrize("total", [1, 7, 8, 50, 457])
 def test_any_total_is_shared_out_among_different_seeds(total):
     assert len({each.seed for _, each in Recipe(episodes=total).plan()}) == total
