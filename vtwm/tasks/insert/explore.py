@@ -29,8 +29,9 @@ class Explore:
         size = (self.steps, 1)
         return {
             "aim": rng.normal(size=(self.steps, 2)) * rng.choice([1.0, 3.0, 6.0], size),  # mm
-            "speed": rng.uniform(0.2, 1, size),
-            "press": rng.uniform(0.2, 0.9, size) * self.budget,
+            # Slow and firm, so that a contact lasts a few steps. A retreat at once would give it away.
+            "speed": rng.uniform(0.2, 0.7, size),
+            "press": rng.uniform(0.5, 1.2, size) * self.budget,
             "comply": rng.choice([0, 0.15, 0.3], size) / self.budget,
             "rising": rng.integers(2, 8, size),
             "noise": rng.normal(size=(self.steps, 3)) * rng.choice([0.02, 0.06, 0.15]),
