@@ -6,6 +6,8 @@ trainer:
   gradient_clip_val: 1.0
   num_sanity_val_steps: 0
   enable_model_summary: false
+model:
+  estimate_targets: true
 data:
   batch_size: 512
   min_batches: 20

@@ -27,6 +27,8 @@ class WorldModelCLI(TrainingCLI):
         earlier = read_checkpoint(start).get("hyper_parameters", {}) if start else {}
         if "shapes" in earlier.get("layout", {}):
             raise InputError(f"{start} is of run format 1, whose networks load but train no further")
+        if start:  # its weights say which layers there are
+            settings["estimate_targets"] = earlier.get("estimate_targets", False)
         known = earlier.get("folds") or {}
         if settings["network"] == "residual" and settings["members"] != 1 and (known or not start):
             data.cross_fit(known)

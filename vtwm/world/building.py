@@ -1,6 +1,6 @@
 """Builds the network that a world model's settings name: one of the package's, or a user's own."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from vtwm.episodes.schema import Layout
@@ -15,7 +15,9 @@ SIZES = {True: (4, 96, 48), False: (2, 128, 64)}
 """Members, width and latent, with cross-fitting and without. Few episodes suit more and smaller networks."""
 
 
-def build_network(settings: Mapping[str, Any], layout: Layout, camera: bool) -> Dynamics:
+def build_network(
+    settings: Mapping[str, Any], layout: Layout, camera: bool, estimated: Sequence[str] = ()
+) -> Dynamics:
     """`settings` are a `WorldModel`'s, and `layout` has the signals as windows carry them."""
     network, sizes = settings["network"], (settings["width"], settings["latent"])
     feeling = settings["inputs"] != "vision"
@@ -27,7 +29,7 @@ def build_network(settings: Mapping[str, Any], layout: Layout, camera: bool) -> 
         raise InputError(f"model.network must be residual, paper or a class_path, not {network!r}")
     if "shapes" in settings["layout"]:
         return ResidualNetwork(layout, camera, feeling, *sizes)
-    return Ensemble(layout, settings["members"], *sizes)
+    return Ensemble(layout, settings["members"], *sizes, estimated)
 
 
 def bounded_signals(network: Dynamics) -> list[str]:

@@ -20,6 +20,8 @@ OCTAVES = (2.0, 6.0, 18.0)
 CLOCKS = (3, 8, 20, 50, 150, 400)
 SIGHT = 16
 """Numbers from a camera. More would let the model tell training episodes apart and memorise them."""
+ESTIMATE_OCTAVES, ESTIMATE_GAIN = (1.5, 4.0), 6.0
+"""Without the gain, a camera's few estimates are drowned by the hundreds of other features."""
 
 
 class Differences(nn.Module):
@@ -35,6 +37,12 @@ class Differences(nn.Module):
         """(B, lags − 1, C) and (B, 1, C), in units of the usual `change` (C,) of a step."""
         differences = past[:, -len(LAGS) :].diff(dim=1) / (self.gaps * change)
         return differences, differences[:, -RECENT:].abs().mean(1, keepdim=True) + 0.1
+
+
+def waves(level: Tensor, octaves: Sequence[float]) -> Tensor:
+    """(..., C) → (..., 2 × octaves × C). They resolve the millimetres that tell one place from another."""
+    phases = torch.cat([level * octave for octave in octaves], dim=-1)
+    return torch.cat([phases.sin(), phases.cos()], dim=-1)
 
 
 class SeriesEncoder(nn.Module):
@@ -65,9 +73,8 @@ class SeriesEncoder(nn.Module):
         if self.forecast:  # zero is where contact begins
             size = past[:, -1].abs() + statistics.std / 25
             parts.append((past[:, -1] / size)[:, self.absolute])
-        else:  # waves resolve the millimetres that tell one place from another
-            waves = torch.cat([level * octave for octave in OCTAVES], dim=1)
-            parts += [waves.sin(), waves.cos()]
+        else:
+            parts.append(waves(level, OCTAVES))
         if self.since_start:
             parts.append(squash(3 * (past[:, -1] - past[:, 0]) / statistics.std)[:, self.absolute])
         features = torch.cat(parts, dim=1)
@@ -88,9 +95,10 @@ def clock_features(step: Tensor) -> Tensor:
 class ImageEncoder(nn.Module):
     """The newest frame, through convolutions of each member's own."""
 
-    def __init__(self, members: int, size: tuple[int, int], width: int) -> None:
+    def __init__(self, members: int, size: tuple[int, int], width: int, estimated: int = 0) -> None:
+        """It also estimates that many channels of targets, which the network then reads like a sensor's."""
         super().__init__()
-        self.members = members
+        self.members, self.estimated = members, estimated
         self.layers = nn.Sequential(
             nn.Conv2d(3, 16 * members, 4, stride=4),
             nn.ReLU(inplace=True),
@@ -101,9 +109,19 @@ class ImageEncoder(nn.Module):
         )
         cells = self.layers(torch.zeros(1, 3, *size)).numel() // members
         self.summary, self.spread = Linear(members, cells, SIGHT), Linear(members, SIGHT, width, gain=0.2)
+        if estimated:
+            self.estimate = Linear(members, SIGHT, estimated, gain=0.1)
+            self.read = Linear(members, estimated * (1 + 2 * len(ESTIMATE_OCTAVES)), width)
 
-    def forward(self, frame: Tensor) -> Tensor:
-        """(B, H, W, 3) uint8 → (M, B, width), to add to the network's first layer."""
+    def forward(self, frame: Tensor) -> tuple[Tensor, Tensor | None]:
+        """(B, H, W, 3) uint8 → (M, B, width) to add to the first layer, and any estimates (M, B, C)."""
         maps = self.layers(rearrange(frame.float().div_(64).sub_(2), "b h w c -> b c h w"))
         cells = rearrange(maps, "b (m c) h w -> m b (h w c)", m=self.members)
-        return self.spread(F.silu(self.summary(normed(cells))))
+        summary = self.summary(normed(cells))
+        sight = self.spread(F.silu(summary))
+        if not self.estimated:
+            return sight, None
+        estimate = self.estimate(summary).float()
+        level = estimate.detach()  # or the forecast's loss would bend it into a label of the episode
+        features = torch.cat([level, waves(level, ESTIMATE_OCTAVES)], dim=2)
+        return sight + ESTIMATE_GAIN * self.read(features), estimate

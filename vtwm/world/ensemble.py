@@ -1,5 +1,7 @@
 """The default network: a few small members that forecast every signal's change from its measured value."""
 
+from collections.abc import Sequence
+
 import torch
 from einops import rearrange
 from torch import Tensor, nn
@@ -17,8 +19,12 @@ PAST_ACTIONS = 6
 
 
 class Ensemble(Dynamics):
-    def __init__(self, layout: Layout, members: int, width: int, latent: int) -> None:
+    def __init__(
+        self, layout: Layout, members: int, width: int, latent: int, estimated: Sequence[str] = ()
+    ) -> None:
+        """Each camera learns to estimate the present values of the `estimated` targets."""
         super().__init__(layout)
+        self.estimated = estimated
         self.members, self.latent_size = members, members * (latent + scales.WIDTH)
         # Without actions, how far an episode has come is the best hint of what the robot does next.
         self.since_start = "action" not in layout.signals
@@ -33,8 +39,12 @@ class Ensemble(Dynamics):
                 if signal.role in ("input", "forecast")
             }
         )
+        channels = {"camera": sum(map(layout.width, estimated)), "tactile": 0}
         self.images = BySignal(
-            {name: encoders.ImageEncoder(members, size, width) for name, size in self.window.sizes.items()}
+            {
+                name: encoders.ImageEncoder(members, size, width, channels[layout.signals[name].kind])
+                for name, size in self.window.sizes.items()
+            }
         )
         actions = 2 * layout.width("action")
         others = len(encoders.CLOCKS) if self.since_start else PAST_ACTIONS * actions
@@ -93,11 +103,15 @@ class Ensemble(Dynamics):
         return rearrange(torch.cat([state, self.scales.encode(features)], dim=2), "m b d -> b (m d)")
 
     def encode(self, history: Signals) -> Tensor:
+        return self.perceive(history)[0]
+
+    def perceive(self, history: Signals) -> tuple[Tensor, list[Tensor]]:
         """An absent camera adds nothing, and one with fewer rows than the rest serves the first of them."""
         features = self.features(history)
         sights = [encoder(history[name][:, -1]) for name, encoder in self.images.named() if name in history]
-        added = sum(F.pad(sight, (0, 0, 0, len(features) - sight.shape[1])) for sight in sights)
-        return self.latent(self.state(features, added), features)
+        added = sum(F.pad(sight, (0, 0, 0, len(features) - sight.shape[1])) for sight, _ in sights)
+        estimates = [estimate for _, estimate in sights if estimate is not None]
+        return self.latent(self.state(features, added), features), estimates
 
     def unroll_members(self, latent: Tensor, history: Signals, actions: Tensor) -> Signals:
         latent = rearrange(latent, "b (m d) -> m b d", m=self.members)

@@ -57,6 +57,7 @@ class WorldModel(RunModule):
         image_size: int = 96,
         image_encoder: str | None = None,
         folds: dict[str, int] | None = None,
+        estimate_targets: bool = False,
     ) -> None:
         """Forecasts a robot's signals from past observations and planned actions.
 
@@ -81,6 +82,8 @@ class WorldModel(RunModule):
             image_size: Images are read with at most this many pixels a side.
             image_encoder: A pretrained vision model on the Hugging Face Hub, or its folder, to read images.
             folds: With cross-fitting, the place of each episode's fingerprint in the draw of the folds.
+            estimate_targets: Each camera learns to estimate the store's targets, and the network reads those
+                estimates. The default config turns it on; a checkpoint that does not name it has it off.
         """
         super().__init__(layout)
         usual = zip((members, width, latent), SIZES[bool(folds)], strict=True)
@@ -116,7 +119,8 @@ class WorldModel(RunModule):
         self.latents = BySignal({name: ImageLatent(seen.shapes[name], encoder) for name in encoded})
         feeling = self.senses != "vision" or self.fixed
         layout = senses.windowed(seen, settings["image_size"], bool(encoder and encoded), feeling)
-        self.network = build_network(settings, layout, self.camera)
+        estimated = senses.estimable(self.layout) if settings["estimate_targets"] else []
+        self.network = build_network(settings, layout, self.camera, estimated)
         self.cameras = [name for name in cameras(layout) if blind and self.network.window.frames]
         """Those that the model can do without."""
         self.views = ["", BLIND] if self.cameras else [""]

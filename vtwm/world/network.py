@@ -46,6 +46,8 @@ class Dynamics(nn.Module):
     """The past steps and frames that it reads."""
     latent_size: int
     members = 1
+    estimated: Sequence[str] = ()
+    """The targets whose present values its cameras estimate."""
     statistics: Any
 
     def __init__(self, layout: Layout) -> None:
@@ -75,6 +77,10 @@ class Dynamics(nn.Module):
     def encode(self, history: Signals) -> Tensor:
         """(B, latent_size), from a `Window.history`."""
         raise NotImplementedError
+
+    def perceive(self, history: Signals) -> tuple[Tensor, list[Tensor]]:
+        """The latent, and from each camera the `estimated` targets, normalised: (members, B, channels)."""
+        return self.encode(history), []
 
     def unroll(self, latent: Tensor, history: Signals, actions: Tensor) -> Mapping[str, Tensor]:
         """The prediction for `actions` (B, T, A). Step k depends on the first k actions only."""

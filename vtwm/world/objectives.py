@@ -20,6 +20,8 @@ WEIGHTS = {"force": 1.0, "peak": 0.7, "forecast": 0.4, "target": 0.01, "input": 
 """By a signal's name, or else by its role."""
 SCALE_WEIGHT = 0.03
 """Small, so that the scales' rare large gradients do not get all others clipped."""
+ESTIMATE_WEIGHT = 0.6
+"""Of a camera's estimates. The forecast's own loss reaches its convolutions too weakly to train them."""
 
 
 def pinball(shortfall: Tensor, level: float) -> Tensor:
@@ -49,9 +51,11 @@ class ForecastLoss(nn.Module):
     def terms(self, network: Dynamics, window: Window) -> Terms:
         size = len(window.start)
         history = window.history.without(*self.cameras)
-        latent = network.encode(self._partly_blind(window.history))
+        latent, estimates = network.perceive(self._partly_blind(window.history))
         near = network.unroll_members(latent, history, window.actions[:, : self.horizon])
         terms = self.scored(network, near, window, slice(self.horizon))
+        if self.training and estimates:
+            terms["estimates"] = self._estimate_error(network, estimates, window)
         # Long unrolls cost most and matter least, so an eighth of every fourth batch takes them.
         if self.training and window.actions.shape[1] > self.horizon and torch.rand(()) < 0.25 and size >= 8:
             few = replace(window, history=history)[: size // 8]
@@ -59,6 +63,13 @@ class ForecastLoss(nn.Module):
             later = self.scored(network, far, few, slice(self.horizon, None))
             terms["far"] = F.pad(0.3 * torch.stack(list(later.values())).sum(0), (0, size - size // 8))
         return terms
+
+    def _estimate_error(self, network: Dynamics, estimates: list[Tensor], window: Window) -> Tensor:
+        now = [network.statistics[name].normalise(window.outcome[name][:, 0]) for name in network.estimated]
+        true = torch.cat(now, dim=1)
+        errors = [(each - true[: each.shape[1]]).abs().mean(2) for each in estimates]
+        padded = [F.pad(error, (0, len(true) - error.shape[1])) for error in errors]
+        return ESTIMATE_WEIGHT * torch.stack(padded).mean(0)
 
     def _partly_blind(self, history: Signals) -> Signals:
         """Batches are shuffled, so their last rows are as good as any."""

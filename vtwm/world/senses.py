@@ -32,6 +32,17 @@ def with_latents(layout: Layout, pretrained: bool) -> list[str]:
     return [name for name, s in layout.signals.items() if s.is_image and (pretrained or s.role == "forecast")]
 
 
+def estimable(layout: Layout) -> list[str]:
+    """The targets that a camera may learn to estimate. A peak lies between two frames.
+
+    There are none where training mirrors or shifts the signals, as their frames would no longer show them.
+    """
+    if layout.symmetries.mirror or layout.symmetries.shifts:
+        return []
+    targets = [s for s in layout.signals.values() if (s.kind, s.role) == ("numbers", "target")]
+    return [s.name for s in targets if s.threshold is None and s.name != "peak"]
+
+
 def without_cameras(layout: Layout) -> Layout:
     return replace(layout, signals={name: s for name, s in layout.signals.items() if s.kind != "camera"})
 
