@@ -191,12 +191,13 @@ def test_the_rounds_execute_just_the_episodes_asked_for(episodes, steps, demonst
 def test_a_policy_replaces_its_demonstrator_only_by_more_than_chance():
     rng = np.random.default_rng(0)
 
-    def scores(success, mean):
-        return torch.tensor(np.stack([rng.random(200) < success, rng.normal(mean, 1, 200)], axis=1))
+    def scores(success, mean, effort=1.0):
+        columns = rng.random(200) < success, rng.normal(mean, 1, 200), np.full(200, effort)
+        return torch.tensor(np.stack(columns, axis=1))
 
-    def share(success, mean):
-        pairs = [(scores(success, mean), scores(0.9, 0)) for _ in range(100)]
+    def share(*new):
+        pairs = [(scores(*new), scores(0.9, 0)) for _ in range(100)]
         return np.mean([judging.better(new, start, start) for new, start in pairs])
 
     assert share(0.9, 0) < 0.15 and share(0.99, 0) > 0.9
-    assert share(0.75, 5) == 0
+    assert share(0.75, 5) == 0 and share(0.99, 5, 1.2) == 0 and share(0.99, 5, 1.05) > 0.9

@@ -1,5 +1,6 @@
 """What a learner is given of an episode."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +25,8 @@ class Experience:
     """Whether nothing could have followed."""
     outcome: dict[str, Any] = field(default_factory=dict)
     """The task's verdict, if there is one."""
+    effort: float = math.nan
+    """Of a success, where the task names one."""
 
     @property
     def total(self) -> float:

@@ -67,7 +67,9 @@ class TaskPractice:
                     found.append(
                         experience_of(task, trace.signals, trace.sensed if stream == "train" else {}, budget)
                     )
-                    found[-1].outcome = trace.outcome(budget)
+                    found[-1].outcome = outcome = trace.outcome(budget)
+                    if task.effort and outcome["success"]:
+                        found[-1].effort = outcome[task.effort]
         return found
 
     def _condition(self, domains: Sequence[str], stream: str, number: int) -> Any:

@@ -11,15 +11,18 @@ from vtwm.control.experience import Experience
 
 MEASURES = ("success", "violated", "lifted", "dropped", "completed", "failed", "grip_force", "time")
 """Those of a task's outcomes that are reported, where it has them."""
+EFFORT = 1.1
+"""The most that a policy may take, as a multiple of its demonstrator's."""
 
 
 def scores(episodes: Sequence[Experience]) -> Tensor:
-    """(episodes, 2): success, which is NaN without a task, and return."""
-    return torch.tensor([[each.outcome.get("success", np.nan), each.total] for each in episodes]).double()
+    """(episodes, 3): success, return and effort. NaN where there is none."""
+    return torch.tensor([[x.outcome.get("success", np.nan), x.total, x.effort] for x in episodes]).double()
 
 
 def mean_scores(found: Tensor) -> dict[str, float]:
-    return {name: x for name, x in zip(("success", "return"), found.mean(0).tolist(), strict=True) if x == x}
+    means = zip(("success", "return", "effort"), found.nanmean(0).tolist(), strict=True)
+    return {name: mean for name, mean in means if not np.isnan(mean)}
 
 
 def means(episodes: Sequence[Experience]) -> dict[str, float]:
@@ -31,15 +34,21 @@ def means(episodes: Sequence[Experience]) -> dict[str, float]:
 
 
 def better(new: Tensor, best: Tensor, start: Tensor) -> bool:
-    """By successes, then by return. To replace its `start`, a policy must beat it by more than chance."""
+    """By successes, then by return, on the episodes of `scores` that all three have.
+
+    To replace its `start`, a policy must beat it by more than chance, with little more effort.
+    """
     if not len(best):
         return True
-    successes, earned = (new - best[: len(new)]).nan_to_num().sum(0).tolist()
-    if (successes, earned) <= (0, 0):
+    new, best, start = (each[: min(len(new), len(best))] for each in (new, best, start))
+    if (new - best)[:, :2].nan_to_num().sum(0).tolist() <= [0, 0]:
         return False
     if not len(start):
         return True
-    gains = (new - start).nan_to_num()
+    both = (new - start)[:, 2].isfinite()
+    if new[both, 2].sum() > EFFORT * start[both, 2].sum():
+        return False
+    gains = (new - start)[:, :2].nan_to_num()
     chance = stats.t.ppf(0.95, max(len(gains) - 1, 1)) * gains.std(0) / len(gains) ** 0.5
     return bool((gains.mean(0) > chance).any())
 
@@ -52,6 +61,7 @@ def described(figures: dict[str, float]) -> str:
         "return/executed",
         "valid/success",
         "valid/return",
+        "valid/effort",
     )
     parts = [f"{name.replace('/', ' ')} {figures[name]:.3g}" for name in shown if name in figures]
     return ", ".join([f"{figures['episodes']:.0f} episodes", f"{figures['seconds']:.0f} s", *parts])

@@ -59,6 +59,8 @@ class Task:
     """Whether policies observe `elapsed`, the share of their steps that they have used."""
     free_steps: ClassVar[int] = 0
     """As in `Interface`."""
+    effort: ClassVar[str | None] = None
+    """A number in an `outcome`, such as the grip, that a learned policy may not raise by over a tenth."""
     best: ClassVar[str | None] = None
     """Its best controller, from which learning starts."""
     numb_collectors: ClassVar[tuple[str, ...]] = ("noisy:still",)

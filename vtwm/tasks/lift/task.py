@@ -47,6 +47,7 @@ class Lift(Task):
     domains = tuple(DOMAINS)
     training_domains = ("broad", "physics", "broad", "combined")
     test_domains = PAPER_DOMAINS
+    effort = "grip_force"
     best = "probe"
     numb_collectors = ("script", "noisy:script")
     measures = Measures("lifted", "dropped", "grip_force", "needed_force", metrics.PHASES, metrics.HEADINGS)
