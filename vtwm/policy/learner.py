@@ -76,8 +76,8 @@ class Learner(RunModule):
         self.online = Networks(build_agent(self.interface, task, corrects, without or (), **sizes), discount)
         self.slow = copy.deepcopy(self.online).requires_grad_(False)
         """A running average: the critics' target, the model that the actor imagines in, and what explores."""
-        self.policy = copy.deepcopy(self.slow.agent)
-        """The one that is handed over."""
+        self.kept = copy.deepcopy(self.slow)
+        """Those of the round whose policy is handed over."""
         self.objective = ForecastLoss(self.policy.observer.world.layout, HORIZON)
         self.register_buffer("unit", torch.ones(()))
         self.register_buffer("gained", torch.tensor(False))
@@ -85,6 +85,10 @@ class Learner(RunModule):
         self.losses: dict[str, Tensor] = {}
         self.cloning, self.costs, self.trust = 0.0, 1.0, 1.0
         """This round's weights of imitation, of the task's costs, and of the values in the actor's loss."""
+
+    @property
+    def policy(self) -> Agent:
+        return self.kept.agent
 
     def inputs(self) -> tuple[str, ...]:
         return (*self.policy.reads, "action")
@@ -99,12 +103,12 @@ class Learner(RunModule):
     def resumed(self, lr: float) -> "Learner":
         """A loaded one, ready to train further from the policy that it handed over."""
         self.hparams["lr"] = lr
-        self.slow.agent.load_state_dict(self.policy.state_dict())
+        self.slow.load_state_dict(self.kept.state_dict())
         self.online.requires_grad_(True).load_state_dict(self.slow.state_dict())
         return self.train()
 
     def accept(self) -> None:
-        self.policy.load_state_dict(self.slow.agent.state_dict())
+        self.kept.load_state_dict(self.slow.state_dict())
         self.gained.fill_(True)
 
     def training_step(self, batch: Transitions, batch_idx: int) -> Tensor:
