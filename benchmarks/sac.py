@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
-import numpy as np
 from stable_baselines3 import SAC
 
 import vtwm
