@@ -114,6 +114,7 @@ class Results:
         """A finished figure, drawn once for the disk and W&B."""
         if name not in self._drawn:
             self.figures[name].savefig(buffer := io.BytesIO(), format="png", dpi=130)
+            self.figures[name].set_layout_engine(None)  # the PDF keeps this layout, which halves its time
             self._drawn[name] = buffer.getvalue()
         return self._drawn[name]
 
