@@ -30,8 +30,9 @@ ifeq ($(TORCH),cpu)
 		|| echo "The CPU build is out of reach; taking the default one."
 endif
 
+# Reordered, the files of a few long tests would come last, and leave one worker idle.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # mypy does not follow pyproject.toml's package-dir, so it checks the tree as installed.
 lint: install

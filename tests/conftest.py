@@ -1,7 +1,11 @@
+import gc
 import os
 import resource
 
+gc.disable()  # searching the imports' many lasting objects for cycles would double their time
+
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from PIL import Image
 
@@ -17,24 +21,48 @@ settings.register_profile("quick", derandomize=True, max_examples=30, deadline=N
 settings.load_profile("quick")
 
 
+def pytest_collection_finish():
+    gc.freeze()
+    gc.set_threshold(20_000)
+    gc.enable()
+
+
 @pytest.fixture(scope="session")
-def toy_store(tmp_path_factory):
+def once(tmp_path_factory):
+    """`once("PARENT/NAME", make)` is a folder that `make` fills for all workers. No test may change it."""
+    top = tmp_path_factory.getbasetemp()
+    top = (top.parent if "PYTEST_XDIST_WORKER" in os.environ else top) / "shared"
+
+    def folder(name, make):
+        path = top / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.parent.with_suffix(".lock")):
+            if not (done := path.parent.with_suffix(".done")).exists():
+                make(path)
+                done.touch()
+        return path
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def toy_store(once):
     """Made-up grasps with every signal, the camera included."""
-    return toy_grasps.write_store(tmp_path_factory.mktemp("toy") / "seeing", toy_grasps.grasps())
+    return once("toy/seeing", lambda root: toy_grasps.write_store(root, toy_grasps.grasps()))
 
 
 @pytest.fixture(scope="session")
-def blind_toy_store(tmp_path_factory):
+def blind_toy_store(once):
     """The same grasps without their camera."""
-    return toy_grasps.write_store(
-        tmp_path_factory.mktemp("toy") / "blind", toy_grasps.grasps(without=["image"])
+    return once(
+        "blind-toy/blind", lambda root: toy_grasps.write_store(root, toy_grasps.grasps(without=["image"]))
     )
 
 
 @pytest.fixture(scope="session")
-def toy_run(toy_store, tmp_path_factory):
-    """A tiny default world model of `toy_store`. Tests must not change it."""
-    return toy_grasps.fit(toy_store, tmp_path_factory.mktemp("toy") / "run")
+def toy_run(once, toy_store):
+    """A tiny default world model of `toy_store`."""
+    return once("toy-run/run", lambda run: toy_grasps.fit(toy_store, run))
 
 
 @pytest.fixture
@@ -46,28 +74,19 @@ def undrawn(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def lift_store(tmp_path_factory):
+def lift_store(once):
     """A few built-in episodes, with the camera."""
-    root = tmp_path_factory.mktemp("lift") / "data"
-    vtwm(
-        "collect",
-        "--out",
-        root,
-        "--episodes=14",
-        "--domain=id",
-        "--controller=feedback",
-        "--controller=probe",
-    )
-    return root
+    options = ["--episodes=14", "--domain=id", "--controller=feedback", "--controller=probe"]
+    return once("lift/data", lambda root: vtwm("collect", "--out", root, *options))
 
 
 @pytest.fixture(scope="session")
-def lift_world(lift_store):
-    return lifting.fit_world(lift_store, lift_store.parent / "world")
+def lift_world(once, lift_store):
+    return once("lift-world/world", lambda run: lifting.fit_world(lift_store, run))
 
 
 @pytest.fixture(scope="session")
-def policy_run(lift_world):
+def policy_run(once):
     """The default learner after two tiny rounds."""
     options = [
         "--episodes=4",
@@ -75,7 +94,7 @@ def policy_run(lift_world):
         "--judging.validation_episodes=2",
         "--judging.validations=1",
     ]
-    return lifting.fit_policy(lift_world.parent / "learned", "--demonstrator=none", *options)
+    return once("policy/learned", lambda run: lifting.fit_policy(run, "--demonstrator=none", *options))
 
 
 @pytest.fixture
@@ -86,12 +105,12 @@ def limit_files():
 
 
 @pytest.fixture(scope="session")
-def named_store(tmp_path_factory):
+def named_store(once):
     """25 episodes of a made-up robot with every kind of signal but force, and no splits."""
-    return made_up.write(tmp_path_factory.mktemp("named") / "data", made_up.episodes(25, made_up.SIGNALS))
+    return once("named/data", lambda root: made_up.write(root, made_up.episodes(25, made_up.SIGNALS)))
 
 
 @pytest.fixture(scope="session")
-def named_run(named_store):
-    """A tiny cross-fitted world model of `named_store`. Tests must not change it."""
-    return made_up.fit(named_store, named_store.parent / "run")
+def named_run(once, named_store):
+    """A tiny cross-fitted world model of `named_store`."""
+    return once("named-run/run", lambda run: made_up.fit(named_store, run))

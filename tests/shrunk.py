@@ -1,6 +1,10 @@
 """Real commands at a size that tests can afford."""
 
+from contextlib import nullcontext
+from unittest import mock
+
 from helpers import vtwm
+from vtwm.tasks.lift.task import Lift
 
 TRAINING = [
     "--trainer.max_epochs=1",
@@ -23,6 +27,8 @@ SMALL = {
     "certify": ["--episodes=4"],
     "study": ["--list"],
 }
+BRIEF_LIFT = {"seconds": 2.7, "control": range(44, 52)}
+"""Every phase in a third of the steps, for commands whose episodes nothing learns from."""
 
 
 def run_small(words, *more):
@@ -32,4 +38,6 @@ def run_small(words, *more):
         more = (*["--episodes=3", "--judging.validation_episodes=2"] * bool(executes), *more)
     if words[:2] == ["gelsight", "synthetic"] and "--task" in words:
         return vtwm(*words, "--presses=10", *more)
-    vtwm(*words, *SMALL.get(" ".join(words[:2]), SMALL.get(words[0], [])), *more)
+    judging = words[0] in ("evaluate", "certify", "recalibrate") or "=paper/" in " ".join(map(str, words))
+    with mock.patch.multiple(Lift, **BRIEF_LIFT) if judging else nullcontext():
+        vtwm(*words, *SMALL.get(" ".join(words[:2]), SMALL.get(words[0], [])), *more)

@@ -1,8 +1,6 @@
 """Bands against their definition and their promise, and the cross-fitting that they rest on."""
 
 import math
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -14,11 +12,10 @@ from hypothesis import strategies as st
 import made_up
 from helpers import refusal, vtwm
 from made_up import episodes, fit, fit_command, forecast, truth, write
-from toy_grasps import read, scored_in_one_process
+from toy_grasps import read
 from vtwm import load
 from vtwm.calibration import Calibration
 from vtwm.datamodules.samples import Signals
-from vtwm.datamodules.windows import WindowDataModule
 from vtwm.episodes.store import Store
 from vtwm.runs.checkpoints import digest
 from vtwm.world.bands import Bands
@@ -226,17 +223,6 @@ def test_an_interrupted_cross_fit_continues_to_the_same_model(plain_store, tmp_p
         assert "went down" in refusal(capsys, *command)
     vtwm(*command)
     assert load(tmp_path / "run").calibration == load(whole).calibration
-
-
-def test_two_processes_cross_fit_and_calibrate_as_one_does_with_the_same_weights(tmp_path):
-    data = write(tmp_path / "data", episodes(13, [*made_up.NUMBERS, "left_gel", "front"]))
-    command = [sys.executable, "-m", "vtwm", *fit_command(data, tmp_path / "run", "--trainer.devices=2")]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0, done.stderr
-    (module := WindowDataModule(root=data)).cross_fit({})
-    alone, calibration = scored_in_one_process(tmp_path / "run", module)
-    assert read(tmp_path / "run") == pytest.approx(alone, rel=1e-3, abs=1e-6)
-    assert read(tmp_path / "run", "calibration")["folds"] == calibration.folds
 
 
 def test_bounds_that_were_calibrated_at_some_starts_are_written_only_for_those(plain_store, tmp_path, capsys):

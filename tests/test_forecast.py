@@ -6,6 +6,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import torch
@@ -94,16 +95,24 @@ def test_a_model_that_needs_its_camera_says_so(toy_store, blind_toy_store, tmp_p
 
 @needs_shared
 def test_persistence_on_the_shared_recordings_has_the_reference_values(tmp_path):
-    data = tmp_path / "data"
-    vtwm("import", SHARED / "robosuite_lift" / "lift_touch.hdf5", "--out", data)
-    run = toy_grasps.fit(data, tmp_path / "run", "--trainer.max_steps=1")
-    metrics = toy_grasps.read(run)
     reference = {
         "test_id": [0.136, 0.337],
         "test_geometry": [0.304, 0.269],
         "test_physics": [0.137, 0.316],
         "test_combined": [0.194, 0.210],
     }
+    with (
+        h5py.File(SHARED / "robosuite_lift" / "lift_touch.hdf5") as whole,
+        h5py.File(tmp_path / "part.hdf5", "w") as part,
+    ):
+        for split, mask in whole["mask"].items():
+            part[f"mask/{split}"] = names = mask[: None if split in reference else 2]
+            for name in names.astype(str):
+                whole.copy(f"data/{name}", part, f"data/{name}")
+        part["data"].attrs.update(whole["data"].attrs)
+    vtwm("import", tmp_path / "part.hdf5", "--out", data := tmp_path / "data")
+    run = toy_grasps.fit(data, tmp_path / "run", "--trainer.max_steps=1", "--model.members=1")
+    metrics = toy_grasps.read(run)
     for split, errors in reference.items():
         assert [round(metrics[f"{split}/{q}_mae_persistence"], 3) for q in ("force", "peak")] == errors
     arrays = forecast(run, data, "test_id", tmp_path)

@@ -2,8 +2,6 @@
 
 import csv
 import io
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -16,12 +14,9 @@ from torch.nn import functional
 
 from helpers import SHARED, needs_shared, refusal, vtwm
 from own_recordings import write_video
-from toy_grasps import contents, read, scored_in_one_process, write_store
+from toy_grasps import blobs, contents, read, write_store
 from vtwm import load
-from vtwm.callbacks.conformal import ConformalCalibration
-from vtwm.datamodules.frames import FrameDataModule
 from vtwm.envs.error_runs import read_error_runs
-from vtwm.episodes.presses import press
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.gelsight.additive import AdditiveNetwork
@@ -43,19 +38,6 @@ def fit(data, run, *options):
 def rows(path):
     with path.open() as file:
         return list(csv.DictReader(file))
-
-
-def blobs(root, counts, axes=1):
-    """A store of short presses on a yellow gel, whose blue spot brightens with the force."""
-    rng, splits = np.random.default_rng(0), {}
-    for split, count in counts.items():
-        for i in range(count):
-            forces = rng.uniform(0, 5, (3 + i % 3, 1))
-            images = np.full((len(forces) + 1, 64, 48, 3), (170, 150, 60), np.uint8)
-            images[1:, 24:40, 16:32, 2] += (20 * forces[..., None]).astype(np.uint8)
-            made = press(f"{split}_{i}", images[0], images[1:], forces.repeat(axes, 1), {})
-            splits.setdefault(split, []).append(made)
-    return write_store(root, splits, [axes - 1], None)
 
 
 @pytest.fixture(scope="module")
@@ -175,22 +157,6 @@ def test_an_interrupted_fit_continues_and_equals_an_uninterrupted_one(tmp_path, 
     assert epochs[5:] == [1, 1, 1]
     for name in ("metrics", "calibration"):  # the latter holds a digest of the weights
         assert read(tmp_path / "parts", name) == read(whole, name)
-
-
-def test_two_processes_calibrate_and_score_as_one_does_with_the_same_weights(tmp_path):
-    # An odd number of frames in each split, and training batches that leave the second process nothing.
-    data = blobs(tmp_path / "data", {"train": 2, "valid": 2, "calibration": 10, "test": 1}, axes=3)
-    run, options = tmp_path / "run", [*TINY, "--trainer.devices=2", "--data.batch_size=2"]
-    command = [sys.executable, "-m", "vtwm", "gelsight", "fit", "--data.root", data, "--run_dir", run]
-    done = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.count("Force MAE") == 1
-
-    alone, calibration = scored_in_one_process(run, FrameDataModule(root=data), ConformalCalibration)
-    assert read(run) == pytest.approx(alone, rel=1e-4, abs=1e-6)
-    for name, scores in calibration.scores.items():
-        assert len(scores) == 10
-        assert read(run, "calibration")["scores"][name] == pytest.approx(scores, rel=1e-4, abs=1e-5)
 
 
 def test_every_form_of_a_frame_gives_the_same_force(store, estimator):

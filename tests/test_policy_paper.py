@@ -43,8 +43,8 @@ def trained(root):
 
 
 @pytest.fixture(scope="module")
-def paper_world(lift_store):
-    return fit_world(lift_store, lift_store.parent / "paper", "--config=paper/wm")
+def paper_world(lift_store, tmp_path_factory):
+    return fit_world(lift_store, tmp_path_factory.mktemp("paper") / "world", "--config=paper/wm")
 
 
 @pytest.fixture(scope="module")

@@ -31,11 +31,11 @@ def test_every_step_and_every_shipped_preset_runs(tmp_path, undrawn, capsys):
         "default",
     } <= compared
 
-    before = contents(out)
+    before = {path: path.stat().st_mtime_ns for path in out.rglob("*") if path.is_file()}
     (out / "study.json").write_text('{"size": "quick", "simulator": "builtin", "presses": null}')
     vtwm("study", "--out", out)
     assert f"{len(steps)} of {len(steps)} steps are already finished" in capsys.readouterr().out
-    assert before.items() <= contents(out).items()
+    assert before == {path: path.stat().st_mtime_ns for path in before}
     assert "v2/stress" in (out / "report.html").read_text()
     assert "choose another --out" in refusal(capsys, "study", "--out", out, "--size=full")
 

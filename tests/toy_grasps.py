@@ -8,6 +8,7 @@ from lightning import Trainer
 from helpers import vtwm
 from vtwm import load
 from vtwm.callbacks.bands import BandCalibration
+from vtwm.episodes.presses import press
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.signals import STANDARD
 from vtwm.episodes.store import writing
@@ -69,6 +70,19 @@ def grasps(counts=COUNTS, without=()):
         split: [grasp(f"{split}_{i}", [s, i], signals=signals) for i in range(count)]
         for s, (split, count) in enumerate(counts.items())
     }
+
+
+def blobs(root, counts, axes=1):
+    """A store of short presses on a yellow gel, whose blue spot brightens with the force."""
+    rng, splits = np.random.default_rng(0), {}
+    for split, count in counts.items():
+        for i in range(count):
+            forces = rng.uniform(0, 5, (3 + i % 3, 1))
+            images = np.full((len(forces) + 1, 64, 48, 3), (170, 150, 60), np.uint8)
+            images[1:, 24:40, 16:32, 2] += (20 * forces[..., None]).astype(np.uint8)
+            made = press(f"{split}_{i}", images[0], images[1:], forces.repeat(axes, 1), {})
+            splits.setdefault(split, []).append(made)
+    return write_store(root, splits, [axes - 1], None)
 
 
 def fit_command(data, *options):
