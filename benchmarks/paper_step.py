@@ -23,7 +23,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from vtwm.datamodules.batches import Batches
 from vtwm.datamodules.samples import HORIZON
-from vtwm.datamodules.windows import WindowCutter
+from vtwm.datamodules.windows import WindowSampler
 from vtwm.episodes.store import Store
 from vtwm.experiments.collection import Recipe, collect
 from vtwm.results import Table
@@ -110,8 +110,8 @@ def paper_model(store: Store) -> WorldModel:
 
 
 def preset_batches(model: WorldModel, store: Store, batch_size: int, shuffle: bool) -> Batches:
-    cutter = WindowCutter(store.layout, model.window, STRIDE)
-    return Batches(store, list(store.entries), cutter, batch_size, shuffle)
+    sampler = WindowSampler(store.layout, model.window, STRIDE)
+    return Batches(store, list(store.entries), sampler, batch_size, shuffle)
 
 
 def both_losses(model: WorldModel, store: Store) -> tuple[Terms, Terms]:

@@ -8,7 +8,7 @@ import torch
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
-from vtwm.datamodules.batches import Batches, Cutter
+from vtwm.datamodules.batches import Batches, Sampler
 from vtwm.datamodules.splits import SplitConfig, names_of_tests, resolve_splits
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
@@ -21,7 +21,7 @@ def loader(batches: Iterable[Any]) -> DataLoader:
 
 
 class EpisodeDataModule(LightningDataModule):
-    """Subclasses say what a sample is, in `cutter`."""
+    """Subclasses say what a sample is, in `sampler`."""
 
     def __init__(
         self,
@@ -55,17 +55,17 @@ class EpisodeDataModule(LightningDataModule):
         self.splits = resolve_splits(self.store, self.split_config)
         self.batch_size, self.min_batches, self.memory_mb = batch_size, min_batches, memory_mb
 
-    def cutter(self, training: bool) -> Cutter:
+    def sampler(self, training: bool) -> Sampler:
         raise NotImplementedError
 
     def batches(self, split: str, training: bool = False) -> Batches:
-        cutter = self.cutter(training)
+        sampler = self.sampler(training)
         store, names = self.store, self.splits[split]
-        samples = sum(len(cutter.starts(store.entries[name].length)) for name in names)
+        samples = sum(len(sampler.starts(store.entries[name].length)) for name in names)
         batches = Batches(
             store,
             names,
-            cutter,
+            sampler,
             self.batch_size if training else max(self.batch_size, 256),
             shuffle=training,
             memory_mb=self.memory_mb if training else self.memory_mb / 4,

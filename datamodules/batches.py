@@ -28,7 +28,7 @@ def moved(values: Tensor, device: torch.device) -> Tensor:
 
 
 @dataclass
-class Pack:
+class PackedEpisodes:
     """Episodes laid end to end."""
 
     signals: dict[str, Tensor]
@@ -36,13 +36,13 @@ class Pack:
     first: Tensor
     """(E,) each episode's first row."""
     length: Tensor
-    """(E,)"""
+    """(E,) each episode's number of rows."""
     ids: Tensor
     """(E,) each episode's place in its split."""
 
     @classmethod
-    def of(cls, episodes: Sequence[dict[str, Tensor]]) -> "Pack":
-        """From what `Cutter.prepare` gives."""
+    def of(cls, episodes: Sequence[dict[str, Tensor]]) -> "PackedEpisodes":
+        """From what `Sampler.prepare` gives."""
         length = torch.tensor([len(episode["action"]) for episode in episodes])
         signals = {name: torch.cat([episode[name] for episode in episodes]) for name in episodes[0]}
         return cls(signals, length.cumsum(0) - length, length, torch.arange(len(length)))
@@ -51,17 +51,19 @@ class Pack:
         """The rows of `steps` (B, K) in `episode` (B,). Past either end of an episode, that end repeats."""
         return self.first[episode, None] + steps.clamp(min=0).minimum(self.length[episode, None] - 1)
 
-    def to(self, device: torch.device) -> "Pack":
+    def to(self, device: torch.device) -> "PackedEpisodes":
         if device == self.first.device:
             return self
         signals = {name: moved(values, device) for name, values in self.signals.items()}
-        return Pack(signals, *(moved(values, device) for values in (self.first, self.length, self.ids)))
+        return PackedEpisodes(
+            signals, *(moved(values, device) for values in (self.first, self.length, self.ids))
+        )
 
     def take(self, signal: str, rows: Tensor) -> Tensor:
         return self.signals[signal].index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
 
-class Cutter(Generic[B]):
+class Sampler(Generic[B]):
     """Says what a sample is: a window, a transition or a frame."""
 
     signals: Collection[str]
@@ -81,23 +83,23 @@ class Cutter(Generic[B]):
             signals["action"] = torch.nn.functional.pad(signals["action"], (0, 0, 1, 0))
         return signals
 
-    def complete(self, pack: Pack) -> None:
+    def complete(self, packed: PackedEpisodes) -> None:
         """Add signals that are quicker to work out for many episodes at once."""
 
-    def priority(self, pack: Pack, episode: Tensor, start: Tensor) -> Tensor | None:
+    def priority(self, packed: PackedEpisodes, episode: Tensor, start: Tensor) -> Tensor | None:
         """How often to draw each sample in training, or None to take each once an epoch."""
         return None
 
-    def cut(self, pack: Pack, episode: Tensor, start: Tensor, weight: Tensor) -> B:
+    def sample(self, packed: PackedEpisodes, episode: Tensor, start: Tensor, weight: Tensor) -> B:
         """The batch of samples at `start` (B,) in `episode` (B,). `weight` (B,) undoes the priority."""
         raise NotImplementedError
 
 
 class Loaded(NamedTuple):
-    """A pack on the device, with its samples, (N,) each."""
+    """A group of episodes on the device, with their samples, (N,) each."""
 
     group: np.ndarray
-    pack: Pack
+    packed: PackedEpisodes
     episode: Tensor
     start: Tensor
     weight: Tensor
@@ -109,7 +111,7 @@ class Batches(IterableDataset, Generic[B]):
     """One split's batches. Each process of `world` gets its part of every batch, with none repeated.
 
     Episodes lie on `device`, where batches are cut. With `keep`, a split within `memory_mb` stays there.
-    A larger one comes in packs of half that, and the next is read while one is used.
+    A larger one comes in groups of half that, and the next is read while one is used.
     Training order comes from torch's global generator. `repeats` lengthens a training epoch.
     """
 
@@ -117,7 +119,7 @@ class Batches(IterableDataset, Generic[B]):
         self,
         store: Store,
         names: Sequence[str],
-        cutter: Cutter[B],
+        sampler: Sampler[B],
         batch_size: int,
         shuffle: bool = False,
         memory_mb: float = 1024,
@@ -127,11 +129,11 @@ class Batches(IterableDataset, Generic[B]):
         keep: bool = False,
         device: torch.device | None = None,
     ) -> None:
-        self.store, self.names, self.cutter, self.batch_size = store, names, cutter, batch_size
+        self.store, self.names, self.sampler, self.batch_size = store, names, sampler, batch_size
         self.shuffle, self.rank, self.world, self.repeats = shuffle, rank, world, repeats
         self.keep, self.device = keep, device or torch.device("cpu")
         self.lengths = np.array([store.entries[name].length for name in names], dtype=int)
-        self.counts = np.array([len(cutter.starts(length)) for length in self.lengths], dtype=int)
+        self.counts = np.array([len(sampler.starts(length)) for length in self.lengths], dtype=int)
         usable = np.flatnonzero(self.counts)
         self.groups: list[np.ndarray] = []
         if len(usable):
@@ -142,16 +144,16 @@ class Batches(IterableDataset, Generic[B]):
         self._kept: Loaded | None = None
 
     def _divide(self, usable: np.ndarray, rows: float) -> list[np.ndarray]:
-        """Packs of at most `rows` rows, or of one episode."""
-        packs = max(math.ceil(self.lengths[usable].sum() / rows), 1)
+        """Groups of at most `rows` rows, or of one episode."""
+        count = max(math.ceil(self.lengths[usable].sum() / rows), 1)
         while True:
-            packs = min(packs, len(usable))
-            # Dealt like cards, so that each training pack spans the split whatever its order.
-            dealt = [usable[i::packs] for i in range(packs)]
-            groups = dealt if self.shuffle else np.array_split(usable, packs)
+            count = min(count, len(usable))
+            # Dealt like cards, so that each training group spans the split whatever its order.
+            dealt = [usable[i::count] for i in range(count)]
+            groups = dealt if self.shuffle else np.array_split(usable, count)
             if all(len(group) == 1 or self.lengths[group].sum() <= rows for group in groups):
                 return groups
-            packs = math.ceil(1.1 * packs)
+            count = math.ceil(1.1 * count)
 
     def __len__(self) -> int:
         return sum(map(self._batches, self.groups))
@@ -168,7 +170,7 @@ class Batches(IterableDataset, Generic[B]):
         if len(order) == 1:
             loaded = self._kept or self._load(self.groups[0])
             self._kept = loaded if self.keep else None
-            yield from self._pack_batches(loaded, generator)
+            yield from self._group_batches(loaded, generator)
             return
         with ThreadPoolExecutor(1) as reader:
             loads = (reader.submit(self._load, self.groups[index]) for index in order)
@@ -176,10 +178,10 @@ class Batches(IterableDataset, Generic[B]):
             while coming:
                 loaded = coming.result()
                 coming = next(loads, None)
-                yield from self._pack_batches(loaded, generator)
+                yield from self._group_batches(loaded, generator)
 
-    def _pack_batches(self, loaded: Loaded, generator: torch.Generator) -> Iterator[B]:
-        group, pack, episode, start, weight, priority = loaded
+    def _group_batches(self, loaded: Loaded, generator: torch.Generator) -> Iterator[B]:
+        group, packed, episode, start, weight, priority = loaded
         draws = len(start) * self.repeats
         if priority is not None:
             chosen = torch.multinomial(priority, draws, replacement=True, generator=generator)
@@ -189,10 +191,10 @@ class Batches(IterableDataset, Generic[B]):
             chosen = torch.arange(draws)
         for batch in moved(chosen, self.device).tensor_split(self._batches(group)):
             mine = batch.tensor_split(self.world)[self.rank]
-            yield self.cutter.cut(pack, episode[mine], start[mine], weight[mine])
+            yield self.sampler.sample(packed, episode[mine], start[mine], weight[mine])
 
     def _read(self, index: int) -> dict[str, Tensor]:
-        return self.cutter.read(self.store, self.names[index])
+        return self.sampler.read(self.store, self.names[index])
 
     def _load(self, group: np.ndarray) -> Loaded:
         length = torch.from_numpy(self.lengths[group])
@@ -204,12 +206,12 @@ class Batches(IterableDataset, Generic[B]):
                 if name not in signals:
                     signals[name] = values.new_empty((int(length.sum()), *values.shape[1:]))
                 signals[name][row : row + len(values)] = values
-        pack = Pack(signals, first, length, torch.from_numpy(group))
-        self.cutter.complete(pack)
+        packed = PackedEpisodes(signals, first, length, torch.from_numpy(group))
+        self.sampler.complete(packed)
         episode = torch.repeat_interleave(torch.from_numpy(self.counts[group]))
-        starts = map(self.cutter.starts, length.tolist())
+        starts = map(self.sampler.starts, length.tolist())
         start = torch.cat([torch.arange(each.start, each.stop, each.step) for each in starts])
-        priority = self.cutter.priority(pack, episode, start) if self.shuffle else None
+        priority = self.sampler.priority(packed, episode, start) if self.shuffle else None
         weight = torch.ones(len(start)) if priority is None else priority.mean() / priority
         episode, start, weight = (moved(values, self.device) for values in (episode, start, weight))
-        return Loaded(group, pack.to(self.device), episode, start, weight, priority)
+        return Loaded(group, packed.to(self.device), episode, start, weight, priority)

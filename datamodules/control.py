@@ -9,10 +9,10 @@ from torch import Tensor
 from torch.utils.data import IterableDataset
 
 from vtwm.datamodules.base import EpisodeDataModule, loader
-from vtwm.datamodules.batches import Batches, Pack
+from vtwm.datamodules.batches import Batches, PackedEpisodes
 from vtwm.datamodules.samples import Window, WindowShape
 from vtwm.datamodules.splits import names_of_tests
-from vtwm.datamodules.windows import WindowCutter
+from vtwm.datamodules.windows import WindowSampler
 from vtwm.episodes.schema import Layout
 from vtwm.errors import InputError
 from vtwm.tasks.lift import spec
@@ -24,27 +24,31 @@ class Start(Window):
     """(B, S) what the policy makes of the episode so far."""
 
 
-class StartCutter(WindowCutter):
+class StartSampler(WindowSampler):
     """Windows at the given steps, each with a state that is worked out once."""
 
     def __init__(
-        self, layout: Layout, shape: WindowShape, steps: range, states: Callable[[Pack], Tensor] | None = None
+        self,
+        layout: Layout,
+        shape: WindowShape,
+        steps: range,
+        states: Callable[[PackedEpisodes], Tensor] | None = None,
     ) -> None:
-        """`states` gives (rows, S) for a pack. It has seen the camera, which then need not be kept."""
+        """`states` gives (rows, S) for all episodes. It has seen the camera, which then need not be kept."""
         super().__init__(layout, shape, steps.step)
         self.steps, self.states = steps, states
 
     def starts(self, length: int) -> range:
         return range(self.steps.start, min(self.steps.stop, length - 1), self.steps.step)
 
-    def complete(self, pack: Pack) -> None:
+    def complete(self, packed: PackedEpisodes) -> None:
         if self.states:
-            pack.signals["state"] = self.states(pack)
-            pack.signals.pop("image", None)
+            packed.signals["state"] = self.states(packed)
+            packed.signals.pop("image", None)
 
-    def cut(self, pack: Pack, episode: Tensor, start: Tensor, weight: Tensor) -> Start:
-        state = pack.signals["state"][pack.first[episode] + start] if self.states else None
-        return Start(**vars(super().cut(pack, episode, start, weight)), state=state)
+    def sample(self, packed: PackedEpisodes, episode: Tensor, start: Tensor, weight: Tensor) -> Start:
+        state = packed.signals["state"][packed.first[episode] + start] if self.states else None
+        return Start(**vars(super().sample(packed, episode, start, weight)), state=state)
 
 
 class Updates(IterableDataset):
@@ -78,7 +82,7 @@ class ControlDataModule(EpisodeDataModule):
             )
         self.updates = updates
 
-    def cutter(self, training: bool) -> StartCutter:
+    def sampler(self, training: bool) -> StartSampler:
         assert self.trainer is not None, "the policy says what a sample is"
         module: Any = self.trainer.lightning_module
         return module.cutter(training)

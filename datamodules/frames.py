@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from vtwm.datamodules.base import EpisodeDataModule
-from vtwm.datamodules.batches import Cutter, Pack
+from vtwm.datamodules.batches import PackedEpisodes, Sampler
 from vtwm.episodes.presses import frame_numbers
 from vtwm.episodes.schema import Episode
 
@@ -25,7 +25,7 @@ class Frames:
     """(B,) the frame's number in its recording."""
 
 
-class FrameCutter(Cutter[Frames]):
+class FrameSampler(Sampler[Frames]):
     signals = ("image",)
 
     def starts(self, length: int) -> range:
@@ -34,14 +34,14 @@ class FrameCutter(Cutter[Frames]):
     def prepare(self, episode: Episode) -> dict[str, Tensor]:
         return super().prepare(episode) | {"frame": torch.from_numpy(frame_numbers(episode))}
 
-    def cut(self, pack: Pack, episode: Tensor, start: Tensor, weight: Tensor) -> Frames:
-        first = pack.first[episode]
-        image, force, frame = (pack.take(signal, first + start) for signal in ("image", "force", "frame"))
-        return Frames(image, pack.take("image", first), force, pack.ids[episode], frame)
+    def sample(self, packed: PackedEpisodes, episode: Tensor, start: Tensor, weight: Tensor) -> Frames:
+        first = packed.first[episode]
+        image, force, frame = (packed.take(signal, first + start) for signal in ("image", "force", "frame"))
+        return Frames(image, packed.take("image", first), force, packed.ids[episode], frame)
 
 
 class FrameDataModule(EpisodeDataModule):
     """Every labelled frame of every press, split by whole press."""
 
-    def cutter(self, training: bool) -> FrameCutter:
-        return FrameCutter()
+    def sampler(self, training: bool) -> FrameSampler:
+        return FrameSampler()

@@ -10,7 +10,7 @@ from einops import rearrange
 from torch import Tensor
 
 from vtwm.datamodules.base import EpisodeDataModule, loader
-from vtwm.datamodules.batches import Batches, Cutter, Loaded, Pack
+from vtwm.datamodules.batches import Batches, Loaded, PackedEpisodes, Sampler
 from vtwm.datamodules.samples import HORIZON, Signals, Window, WindowShape
 from vtwm.datamodules.scratch import Scratch
 from vtwm.datamodules.splits import cross_fitted, names_of_tests
@@ -40,7 +40,7 @@ def sampled_peak(force: Tensor, layout: Layout) -> Tensor:
     return force.norm(dim=-1, keepdim=True)
 
 
-class WindowCutter(Cutter[Window]):
+class WindowSampler(Sampler[Window]):
     """Windows that start every `stride` steps and have `scored` steps ahead inside their episode."""
 
     def __init__(
@@ -111,42 +111,42 @@ class WindowCutter(Cutter[Window]):
             signals["peak"] = sampled_peak(signals["force"], self.layout)
         return signals
 
-    def priority(self, pack: Pack, episode: Tensor, start: Tensor) -> Tensor | None:
+    def priority(self, packed: PackedEpisodes, episode: Tensor, start: Tensor) -> Tensor | None:
         """Where most windows are idle, most error is in the few where signals change: draw those more."""
         forecast = [name for name, signal in self.layout.signals.items() if signal.role == "forecast"]
         if not self.focus or not forecast:
             return None
         changes = []
         for name in (name + LATENT * (name in self.latents) for name in forecast):
-            now = pack.take(name, pack.first[episode] + start)
-            ahead = (pack.rows(episode, start[:, None] + k + 1)[:, 0] for k in range(self.scored))
-            change = torch.stack([(pack.take(name, rows) - now).abs().mean(1) for rows in ahead]).mean(0)
+            now = packed.take(name, packed.first[episode] + start)
+            ahead = (packed.rows(episode, start[:, None] + k + 1)[:, 0] for k in range(self.scored))
+            change = torch.stack([(packed.take(name, rows) - now).abs().mean(1) for rows in ahead]).mean(0)
             changes.append(change / change.mean().clamp(min=1e-9))
         change = torch.stack(changes).mean(0)
         return (change + 0.1 + 3 * change.median()).clamp(max=8)
 
-    def cut(self, pack: Pack, episode: Tensor, start: Tensor, weight: Tensor) -> Window:
+    def sample(self, packed: PackedEpisodes, episode: Tensor, start: Tensor, weight: Tensor) -> Window:
         past = start[:, None] - torch.tensor(self.shape.lags).to(start.device, non_blocking=True)
         ahead = start[:, None] + torch.arange(self.shape.horizon + 1, device=start.device)
-        rows, images = pack.rows(episode, ahead), [name for name in self.sizes if name in pack.signals]
-        later = [name for name in pack.signals if name not in ("action", "state", *images)]
-        outcome = Signals({name: pack.take(name, rows) for name in later})
-        history = self._history(pack, episode, past, images)
+        rows, images = packed.rows(episode, ahead), [name for name in self.sizes if name in packed.signals]
+        later = [name for name in packed.signals if name not in ("action", "state", *images)]
+        outcome = Signals({name: packed.take(name, rows) for name in later})
+        history = self._history(packed, episode, past, images)
         for name in images * self.shape.future_frames:
-            outcome[name] = pack.take(name, rows)
-        actions, recorded = pack.take("action", rows[:, 1:]), ahead < pack.length[episode, None]
-        window = Window(history, actions, outcome, recorded, pack.ids[episode], start, weight)
+            outcome[name] = packed.take(name, rows)
+        actions, recorded = packed.take("action", rows[:, 1:]), ahead < packed.length[episode, None]
+        window = Window(history, actions, outcome, recorded, packed.ids[episode], start, weight)
         if self.shape.other:
-            other = (episode + 1) % len(pack.length)
+            other = (episode + 1) % len(packed.length)
             felt = [name for name in images if self.layout.signals[name].kind == "tactile"]
-            window.other = self._history(pack, other, past, felt)
-            window.other_actions = pack.take("action", pack.rows(other, ahead[:, 1:]))
+            window.other = self._history(packed, other, past, felt)
+            window.other_actions = packed.take("action", packed.rows(other, ahead[:, 1:]))
         return window
 
-    def _history(self, pack: Pack, episode: Tensor, steps: Tensor, images: list[str]) -> Signals:
-        rows, hidden = pack.rows(episode, steps), {"state", *self.targets, *self.sizes}
-        history = Signals({name: pack.take(name, rows) for name in pack.signals if name not in hidden})
-        history |= {name: pack.take(name, rows[:, -self.shape.frames :]) for name in images}
+    def _history(self, packed: PackedEpisodes, episode: Tensor, steps: Tensor, images: list[str]) -> Signals:
+        rows, hidden = packed.rows(episode, steps), {"state", *self.targets, *self.sizes}
+        history = Signals({name: packed.take(name, rows) for name in packed.signals if name not in hidden})
+        history |= {name: packed.take(name, rows[:, -self.shape.frames :]) for name in images}
         return history | {"step": steps[:, -1:, None].float()}
 
 
@@ -157,20 +157,22 @@ class Trajectories(Batches[Window]):
     in it, so that their errors can be scored as their outcomes arrive.
     """
 
-    cutter: WindowCutter
+    sampler: WindowSampler
 
-    def __init__(self, store: Store, names: list[str], cutter: WindowCutter, **options: Any) -> None:
-        super().__init__(store, names, cutter, batch_size=256, **options)
+    def __init__(self, store: Store, names: list[str], sampler: WindowSampler, **options: Any) -> None:
+        super().__init__(store, names, sampler, batch_size=256, **options)
 
     def _batches(self, group: Any) -> int:
         return int((-(-self.counts[group] // self.batch_size)).sum())
 
-    def _pack_batches(self, loaded: Loaded, generator: torch.Generator) -> Iterator[Window]:
+    def _group_batches(self, loaded: Loaded, generator: torch.Generator) -> Iterator[Window]:
         for episode, count in enumerate(self.counts[loaded.group].tolist()):
             for first in range(0, count, self.batch_size):
-                steps = max(first - self.cutter.scored, 0), min(first + self.batch_size, count)
+                steps = max(first - self.sampler.scored, 0), min(first + self.batch_size, count)
                 start = torch.arange(*steps, device=self.device)
-                yield self.cutter.cut(loaded.pack, torch.full_like(start, episode), start, start * 0 + 1.0)
+                yield self.sampler.sample(
+                    loaded.packed, torch.full_like(start, episode), start, start * 0 + 1.0
+                )
 
 
 class WindowDataModule(EpisodeDataModule):
@@ -209,12 +211,12 @@ class WindowDataModule(EpisodeDataModule):
                     f"which takes {horizon + 1} observations"
                 )
 
-    def cutter(self, training: bool) -> WindowCutter:
+    def sampler(self, training: bool) -> WindowSampler:
         assert self.trainer is not None, "the model says what a window is"
         model: Any = self.trainer.lightning_module
         if training:
-            return model.cutter(model.window, self.stride, self.focus)
-        return model.cutter(replace(model.window, horizon=model.horizon), self.eval_stride)
+            return model.sampler(model.window, self.stride, self.focus)
+        return model.sampler(replace(model.window, horizon=model.horizon), self.eval_stride)
 
     @property
     def valid_split(self) -> str:
@@ -236,8 +238,8 @@ class WindowDataModule(EpisodeDataModule):
         """All processes get all of them, so that their calibrations agree."""
         assert self.trainer is not None
         model: Any = self.trainer.lightning_module
-        cutter = model.cutter(replace(model.window, horizon=model.horizon, other=True))
-        return Trajectories(self.store, names, cutter, memory_mb=self.memory_mb / 4, device=self.device)
+        sampler = model.sampler(replace(model.window, horizon=model.horizon, other=True))
+        return Trajectories(self.store, names, sampler, memory_mb=self.memory_mb / 4, device=self.device)
 
     def test_dataloader(self) -> Any:
         return [loader(self.trajectories(self.splits[split])) for split in self.test_splits]

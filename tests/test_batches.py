@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from vtwm.datamodules.batches import Batches
 from vtwm.datamodules.samples import HORIZON, WindowShape
-from vtwm.datamodules.windows import WindowCutter
+from vtwm.datamodules.windows import WindowSampler
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.store import writing
 
@@ -36,9 +36,9 @@ def store(tmp_path_factory):
         return writer.finish({})
 
 
-def batches(store, cutter=None, batch_size=16, **options):
-    cutter = cutter or WindowCutter(store.layout, SHAPE, stride=1)
-    return Batches(store, list(store.entries), cutter, batch_size, **options)
+def batches(store, sampler=None, batch_size=16, **options):
+    sampler = sampler or WindowSampler(store.layout, SHAPE, stride=1)
+    return Batches(store, list(store.entries), sampler, batch_size, **options)
 
 
 def places(window):
@@ -72,9 +72,9 @@ def test_every_window_comes_once_and_from_one_episode_under_any_memory_cap(store
 def test_packs_of_uneven_episodes_stay_under_the_memory_cap(store, shuffle, rows):
     sizes = []
 
-    class Weighing(WindowCutter):
-        def cut(self, pack, *where):
-            sizes.append(sum(values.nbytes for values in pack.signals.values()))
+    class Weighing(WindowSampler):
+        def sample(self, packed, *where):
+            sizes.append(sum(values.nbytes for values in packed.signals.values()))
 
     list(
         batches(store, Weighing(store.layout, SHAPE, 1), shuffle=shuffle, memory_mb=rows * ROW_BYTES / 2**20)
@@ -97,8 +97,8 @@ def test_ranks_divide_each_batch_without_repeats(store, world, batch_size, shuff
 
 def test_focus_draws_changes_more_often_and_its_weights_undo_that(store):
     torch.manual_seed(0)
-    cutter = WindowCutter(store.layout, SHAPE, stride=1, focus=True)
-    (window,) = batches(store, cutter, 10**6, shuffle=True, repeats=200)
+    sampler = WindowSampler(store.layout, SHAPE, stride=1, focus=True)
+    (window,) = batches(store, sampler, 10**6, shuffle=True, repeats=200)
     jumps = ((window.episode == 0) & (window.start >= 15) & (window.start < 20)).float()
     assert jumps.mean() > 2 * 5 / len(WINDOWS)
     assert (jumps * window.weight).mean() == pytest.approx(5 / len(WINDOWS), rel=0.1)
@@ -106,12 +106,12 @@ def test_focus_draws_changes_more_often_and_its_weights_undo_that(store):
 
 @pytest.mark.parametrize("keep", [False, True])
 def test_only_a_kept_split_stays_in_memory_after_its_last_batch(store, keep):
-    packs = []
+    groups = []
 
-    class Watching(WindowCutter):
-        def complete(self, pack):
-            packs.append(weakref.ref(pack))
+    class Watching(WindowSampler):
+        def complete(self, packed):
+            groups.append(weakref.ref(packed))
 
     served = batches(store, Watching(store.layout, SHAPE, 1), keep=keep)
     list(itertools.islice(served, len(served)))  # as Lightning does, which never exhausts the iterator
-    assert (packs[0]() is not None) == keep
+    assert (groups[0]() is not None) == keep

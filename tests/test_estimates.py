@@ -32,7 +32,7 @@ def data(tmp_path_factory):
 def test_by_default_a_camera_learns_a_target_that_it_shows(data, tmp_path):
     options = "--data.min_batches=60", "--model.members=1", "--model.unroll=5", "--model.lr=0.02"
     model, store = load(made_up.fit(data, tmp_path / "run", *options)).model, Store(data)
-    window = next(iter(Batches(store, store.splits["test"], model.cutter(model.window), batch_size=64)))
+    window = next(iter(Batches(store, store.splits["test"], model.sampler(model.window), batch_size=64)))
     (estimate,) = model.network.perceive(window.history)[1]
     true = window.outcome["depth"][:, 0]
     assert (model.network.statistics["depth"].restore(estimate) - true).abs().mean() < 0.3 * true.std()

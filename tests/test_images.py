@@ -42,14 +42,14 @@ def test_a_long_episodes_frames_are_never_all_in_memory_and_equal_those_prepared
     store = Store(write(tmp_path / "data", [long], [replace(SIGNALS["left_gel"], shape=shape)]))
     model = WorldModel(store.layout.to_json(), image_size=8, width=8, latent=8)
     model.latents["left_gel"].fit(*model.latents["left_gel"].describe(torch.from_numpy(long.left_gel[::20])))
-    cutter = model.cutter(model.window)
+    sampler = model.sampler(model.window)
     tracemalloc.start()
-    first = cutter.read(store, "long")
+    first = sampler.read(store, "long")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < long.left_gel.nbytes / 4
-    for found in (first, cutter.read(store, "long")):
-        torch.testing.assert_close(found, cutter.prepare(long), atol=1e-3, rtol=1e-4)
+    for found in (first, sampler.read(store, "long")):
+        torch.testing.assert_close(found, sampler.prepare(long), atol=1e-3, rtol=1e-4)
 
 
 def test_a_changed_frame_is_noticed(tmp_path):

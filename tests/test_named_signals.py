@@ -203,7 +203,7 @@ def test_tactile_images_are_touch_to_the_variants_without_touch(role, tmp_path):
     store = Store(write(tmp_path / "data", episodes(2, signals), [replace(SIGNALS["left_gel"], role=role)]))
     for inputs in ("both", "vision", "shuffled-touch"):
         model = WorldModel(store.layout.to_json(), inputs=inputs, width=8, latent=8).eval()
-        window = next(iter(Batches(store, ["e0", "e1"], model.cutter(model.window), 64)))
+        window = next(iter(Batches(store, ["e0", "e1"], model.sampler(model.window), 64)))
         own = {name: x // 2 for name, x in window.history.items() if name.startswith(("left_gel", "torque"))}
         latents = [
             model.network.encode(model.sensed(replace(window, history=window.history | each)).history)

@@ -12,8 +12,8 @@ import vtwm as package
 from helpers import refusal, vtwm
 from lifting import fit_policy, fit_world, policy_command
 from vtwm import conf
-from vtwm.datamodules.batches import Batches, Pack
-from vtwm.datamodules.windows import WindowCutter
+from vtwm.datamodules.batches import Batches, PackedEpisodes
+from vtwm.datamodules.windows import WindowSampler
 from vtwm.envs.runner import run
 from vtwm.episodes.store import Store
 from vtwm.experiments import named
@@ -98,9 +98,9 @@ def first_episode(root):
 
 
 def window_at(episode, layout, shape, step):
-    cutter = WindowCutter(layout, shape, 1)
+    sampler = WindowSampler(layout, shape, 1)
     zero = torch.zeros(1, dtype=torch.long)
-    return cutter.cut(Pack.of([cutter.prepare(episode)]), zero, zero + step, zero)
+    return sampler.sample(PackedEpisodes.of([sampler.prepare(episode)]), zero, zero + step, zero)
 
 
 @pytest.mark.parametrize("step", [1, 70])

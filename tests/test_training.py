@@ -184,12 +184,12 @@ def test_a_store_larger_than_the_memory_cap_trains_within_it(toy_store, toy_run,
 
     def measured(batches, group):
         loaded = load_pack(batches, group)
-        sizes.append(sum(values.nbytes for values in loaded.pack.signals.values()) / 2**20)
+        sizes.append(sum(values.nbytes for values in loaded.packed.signals.values()) / 2**20)
         return loaded
 
     monkeypatch.setattr(Batches, "_load", measured)
     capped, whole = read(fit(toy_store, tmp_path / "run", "--data.memory_mb=0.03")), read(toy_run)
-    assert max(sizes) < 0.03 < 0.2 < sum(sizes)  # packs hold whole episodes
+    assert max(sizes) < 0.03 < 0.2 < sum(sizes)  # groups hold whole episodes
     for name in ("calibration/episodes", "test_id/force_mae_persistence", "valid/peak_mae_persistence"):
         assert capped[name] == pytest.approx(whole[name], rel=1e-5)
 

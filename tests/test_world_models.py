@@ -13,7 +13,7 @@ from lightning.pytorch.utilities import move_data_to_device
 import toy_grasps
 from vtwm.calibration import Calibration
 from vtwm.datamodules.batches import Batches
-from vtwm.datamodules.windows import WindowCutter
+from vtwm.datamodules.windows import WindowSampler
 from vtwm.episodes.store import Store
 from vtwm.world.forecaster import Forecaster
 from vtwm.world.metrics import HorizonMAE
@@ -40,8 +40,8 @@ def forecaster(request, toy_store):
 
 def windows(model, root, **changes):
     store = Store(root)
-    cutter = WindowCutter(store.layout, replace(model.window, **changes), stride=5)
-    return next(iter(Batches(store, store.splits["valid"], cutter, batch_size=512)))
+    sampler = WindowSampler(store.layout, replace(model.window, **changes), stride=5)
+    return next(iter(Batches(store, store.splits["valid"], sampler, batch_size=512)))
 
 
 @pytest.mark.parametrize("start", [0, 10, 30])

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from vtwm.datamodules.batches import Pack
+from vtwm.datamodules.batches import PackedEpisodes
 from vtwm.episodes.schema import Layout
 from vtwm.imagined.transition import PAST, Transition
 from vtwm.world.layers import Linear, noisy
@@ -21,13 +21,13 @@ CODE_NOISE, CODE_COST = 0.3, 0.005
 
 @torch.inference_mode(False)
 @torch.enable_grad()
-def fit(layout: Layout, pack: Pack, updates: int, seed: int = 0) -> Transition:
+def fit(layout: Layout, packed: PackedEpisodes, updates: int, seed: int = 0) -> Transition:
     torch.default_generator.manual_seed(seed)
-    network = Transition(layout, len(pack.length))
-    network.measure(pack)
+    network = Transition(layout, len(packed.length))
+    network.measure(packed)
     parts = network.state, network.action, network.targets, network.events
-    recorded = [channels.joined(pack.signals) for channels in parts]
-    episodes = torch.repeat_interleave(pack.length)
+    recorded = [channels.joined(packed.signals) for channels in parts]
+    episodes = torch.repeat_interleave(packed.length)
     priority = _priority(network, recorded[0], episodes)
     optimizer = _optimizer(network)
     schedule = torch.optim.lr_scheduler.LambdaLR(
@@ -35,11 +35,11 @@ def fit(layout: Layout, pack: Pack, updates: int, seed: int = 0) -> Transition:
     )
     for starts in torch.multinomial(priority, updates * BATCH, replacement=True).view(updates, BATCH):
         episode = episodes[starts]
-        steps = (starts - pack.first[episode])[:, None] + torch.arange(-PAST, UNROLL + 1)
-        rows, code = pack.rows(episode, steps), network.codes[episode]
+        steps = (starts - packed.first[episode])[:, None] + torch.arange(-PAST, UNROLL + 1)
+        rows, code = packed.rows(episode, steps), network.codes[episode]
         states, actions, targets, events = (values[rows] for values in recorded)
         errors = _errors(network, states, actions, targets, events, noisy(code, CODE_NOISE))
-        inside = steps[:, PAST + 1 :] < pack.length[episode, None]
+        inside = steps[:, PAST + 1 :] < packed.length[episode, None]
         losses = (errors * inside).mean(1) + CODE_COST * code.square().sum(1)
         optimizer.zero_grad()
         (losses * priority.mean() / priority[starts]).mean().backward()

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from torch import Tensor
 
-from vtwm.datamodules.batches import Pack
+from vtwm.datamodules.batches import PackedEpisodes
 from vtwm.datamodules.samples import WindowShape
-from vtwm.datamodules.windows import WindowCutter
+from vtwm.datamodules.windows import WindowSampler
 from vtwm.episodes.schema import Layout
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
@@ -41,11 +41,11 @@ class Recordings:
 
     def read(self, store: Store, name: str) -> dict[str, Tensor]:
         """(T, channels) each. `action` has the one that led to each row."""
-        signals = WindowCutter(self.layout, WindowShape(lags=(0,)), stride=1).read(store, name)
+        signals = WindowSampler(self.layout, WindowShape(lags=(0,)), stride=1).read(store, name)
         signals["action"][0] = signals["action"][:2][-1]  # a zero would be far from any absolute position
         return signals
 
-    def training(self, store: Store) -> Pack:
+    def training(self, store: Store) -> PackedEpisodes:
         """The run's training episodes: from `store` if it has them all, and else from the run's own."""
         wanted, root = self.run.fingerprints("train"), self.run.settings()["data"]["root"]
         if not wanted <= (names := self._names(store)).keys() and Path(root).is_dir():
@@ -61,7 +61,7 @@ class Recordings:
             episodes.append(self.read(store, names[fingerprint]))
             if (numbers := numbers + sum(x.numel() for x in episodes[-1].values())) > MAX_NUMBERS:
                 break
-        return Pack.of(episodes)
+        return PackedEpisodes.of(episodes)
 
     def _names(self, store: Store) -> dict[str, str]:
         store.identify_by(self.model.layout)

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vtwm.datamodules.batches import Pack
+from vtwm.datamodules.batches import PackedEpisodes
 from vtwm.datamodules.samples import Signals
 from vtwm.datamodules.windows import sampled_peak
 from vtwm.episodes.schema import Layout
@@ -48,10 +48,10 @@ class Channels(nn.Module):
         for fact in self.FACTS:
             self.register_buffer(fact, torch.ones(self.width))
 
-    def fit(self, pack: Pack) -> None:
+    def fit(self, packed: PackedEpisodes) -> None:
         for signal, span in self.spans().items():
             statistics = SignalStatistics(signal)
-            statistics.fit([x.numpy() for x in pack.signals[signal.name].split(pack.length.tolist())])
+            statistics.fit([x.numpy() for x in packed.signals[signal.name].split(packed.length.tolist())])
             for fact in self.FACTS:
                 getattr(self, fact)[span] = getattr(statistics, fact)
 
@@ -111,22 +111,22 @@ class Transition(nn.Module):
             Linear(1, WIDTH // 2, self.targets.width + self.events.width, gain=0.05),
         )
 
-    def measure(self, pack: Pack) -> None:
+    def measure(self, packed: PackedEpisodes) -> None:
         """Take statistics, bounds and landmarks from the training episodes."""
         for channels in (self.state, self.action, self.targets, self.events):
-            channels.fit(pack)
-        states, spread = self.state.joined(pack.signals), self.state.high - self.state.low
+            channels.fit(packed)
+        states, spread = self.state.joined(packed.signals), self.state.high - self.state.low
         for bound, extreme, outwards in (
             (self.floor, self.state.low, -1),
             (self.ceiling, self.state.high, 1),
         ):
             stops = ((states - extreme).abs() <= 1e-3 * spread).float().mean(0) >= STOP_SHARE
             bound.copy_(extreme + outwards * spread * ~stops)
-        events = self.events.joined(pack.signals)
+        events = self.events.joined(packed.signals)
         sides = torch.stack([events <= self.thresholds, events > self.thresholds])
         self.event_values.copy_((events * sides).sum(1) / sides.sum(1).clamp(min=1))
-        steps = (torch.linspace(0, 1, LANDMARKS) * (pack.length[:, None] - 1)).round().long()
-        self.landmarks.copy_(self._level(states[pack.first[:, None] + steps]))
+        steps = (torch.linspace(0, 1, LANDMARKS) * (packed.length[:, None] - 1)).round().long()
+        self.landmarks.copy_(self._level(states[packed.first[:, None] + steps]))
 
     def draw_codes(self, state: Tensor, rng: np.random.Generator) -> Tensor:
         """(B, CODE): for each state (B, S), the code of a training episode that passed near it."""

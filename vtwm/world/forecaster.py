@@ -103,8 +103,8 @@ class Forecaster:
         model.check_layout(store.layout, store.root)
         other = model.senses.startswith("shuffled")
         shape = replace(model.network.window, horizon=model.horizon, future_frames=False, other=other)
-        (cutter := model.cutter(shape)).scratch = None  # a forecaster may outlive the store at this path
-        windows = Trajectories(store, list(names), cutter, memory_mb=256, device=model.device)
+        (sampler := model.sampler(shape)).scratch = None  # a forecaster may outlive the store at this path
+        windows = Trajectories(store, list(names), sampler, memory_mb=256, device=model.device)
         if not windows.groups:
             raise InputError(
                 f"{store.root}: no episode asked for has the {model.horizon + 1} observations of a window"

@@ -19,12 +19,14 @@ def measure(model: "WorldModel", data: Any, folds: list[int]) -> None:
         model.scratch.clear()
         _fit_latents(model, store, names[:: len(names) // EPISODES + 1])
     # A latent needs its frames decoded, and then they may as well be shrunk for later.
-    cutter = model.cutter(model.network.window if model.latents else replace(model.network.window, frames=0))
+    sampler = model.sampler(
+        model.network.window if model.latents else replace(model.network.window, frames=0)
+    )
     row_bytes = 4 * sum(signal.width for signal in model.network.numeric.values())
     # Evenly spread episodes stand for a split whose numbers alone exceed the memory cap.
     every = int(row_bytes * sum(store.entries[name].length for name in names) / (data.memory_mb * 2**20)) + 1
     episodes = [
-        {signal: x.numpy() for signal, x in cutter.read(store, name).items() if x.is_floating_point()}
+        {signal: x.numpy() for signal, x in sampler.read(store, name).items() if x.is_floating_point()}
         for name in names[::every]
     ]
     model.network.fit(episodes)

@@ -11,7 +11,7 @@ from torch import Tensor
 from vtwm.calibration import Calibration
 from vtwm.datamodules.samples import HORIZON, Signals, Window, WindowShape
 from vtwm.datamodules.scratch import Scratch
-from vtwm.datamodules.windows import LATENT, WindowCutter
+from vtwm.datamodules.windows import LATENT, WindowSampler
 from vtwm.episodes.pieces import recordings
 from vtwm.errors import InputError
 from vtwm.module import RunModule
@@ -150,12 +150,12 @@ class WorldModel(RunModule):
         horizon = max(self.horizon, self.hparams["unroll"] * far)
         return replace(self.network.window, horizon=horizon, other=self.senses.startswith("shuffled"))
 
-    def cutter(self, shape: WindowShape, stride: int = 1, focus: bool = False) -> WindowCutter:
+    def sampler(self, shape: WindowShape, stride: int = 1, focus: bool = False) -> WindowSampler:
         latents = dict(self.latents.named())
-        return WindowCutter(self.layout, shape, stride, focus, self.horizon, latents, self.scratch)
+        return WindowSampler(self.layout, shape, stride, focus, self.horizon, latents, self.scratch)
 
     def inputs(self) -> tuple[str, ...]:
-        read = self.cutter(self.network.window).signals
+        read = self.sampler(self.network.window).signals
         return tuple(name for name in read if self.layout.signals[name].observed and name not in self.cameras)
 
     def views_of(self, signals: Container[str]) -> list[str]:

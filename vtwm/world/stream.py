@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from vtwm.datamodules.batches import Pack
+from vtwm.datamodules.batches import PackedEpisodes
 from vtwm.datamodules.samples import FIRST
 from vtwm.datamodules.windows import LARGEST
 from vtwm.episodes.schema import Episode
@@ -41,7 +41,7 @@ class Stream:
     def __init__(self, forecaster: "Forecaster") -> None:
         self.forecaster, self.model = forecaster, (model := forecaster.model)
         shape = replace(model.network.window, horizon=model.horizon, future_frames=False)
-        self.cutter = model.cutter(shape)
+        self.sampler = model.sampler(shape)
         self.reach = max((lag for lag in shape.lags if lag != FIRST), default=0) + model.horizon
         self.rows: dict[str, torch.Tensor] = {}
         """The episode's first observation and its latest ones."""
@@ -70,7 +70,7 @@ class Stream:
         self._add(self._prepared(episode), skip=0)
 
     def _reads(self, name: str) -> bool:
-        return name in self.cutter.signals and self.model.layout.signals[name].observed
+        return name in self.sampler.signals and self.model.layout.signals[name].observed
 
     def _prepared(self, episode: Episode) -> dict[str, torch.Tensor]:
         arrays = {name: values for name, values in episode.arrays.items() if self._reads(name)}
@@ -80,7 +80,7 @@ class Stream:
                 raise InputError(f"{name} must be uint8 just where it is an image")
         if self.model.views_of(arrays) == [BLIND]:
             arrays = {name: values for name, values in arrays.items() if name not in self.model.cameras}
-        signals = self.cutter.prepare(Episode(episode.name, arrays=arrays))
+        signals = self.sampler.prepare(Episode(episode.name, arrays=arrays))
         if self.rows and (changed := signals.keys() ^ self.rows.keys()):
             raise InputError(f"{min(changed)} must be in all of an episode's observations, or in none")
         return signals
@@ -95,8 +95,8 @@ class Stream:
             held = {name: torch.cat([self.rows.get(name, x[:0]), x]) for name, x in new.items()}
             count, steps = len(held["action"]), self.steps + len(new["action"])
             start = torch.arange(max(self.steps - self.model.horizon, 0), steps)
-            pack = Pack.of([held])
-            window = self.cutter.cut(pack, 0 * start, start - (steps - count), torch.ones(len(start)))
+            packed = PackedEpisodes.of([held])
+            window = self.sampler.sample(packed, 0 * start, start - (steps - count), torch.ones(len(start)))
             history = window.history | {"step": start[:, None, None].float()}
             self.monitor.follow(self.model.on_device(replace(window, history=history, start=start)))
             kept = [0, *range(max(count - self.reach, 1), count)]

@@ -7,10 +7,10 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from vtwm.datamodules.batches import Pack
-from vtwm.datamodules.control import Start, StartCutter
+from vtwm.datamodules.batches import PackedEpisodes
+from vtwm.datamodules.control import Start, StartSampler
 from vtwm.datamodules.samples import HORIZON, Signals, WindowShape
-from vtwm.datamodules.windows import WindowCutter
+from vtwm.datamodules.windows import WindowSampler
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.policy.paper.cloning import CloningFirst
@@ -113,23 +113,23 @@ class ActorCritic(CloningFirst):
             self.policy.actor.fit(self.data.store, self.data.splits["train"])
             self.clone.load_state_dict(self.policy.actor.state_dict())
 
-    def cutter(self, training: bool) -> StartCutter:
+    def cutter(self, training: bool) -> StartSampler:
         window = control_window(self.policy.network)
         shape = replace(window, lags=every_step(window))
-        return StartCutter(self.layout, shape, STARTS if training else STARTS[:1], self._latents)
+        return StartSampler(self.layout, shape, STARTS if training else STARTS[:1], self._latents)
 
     @torch.no_grad()
-    def _latents(self, pack: Pack) -> Tensor:
+    def _latents(self, packed: PackedEpisodes) -> Tensor:
         """(rows, latent). The encoder is frozen, so each start is encoded once."""
         network = self.policy.network
-        cutter = WindowCutter(self.layout, control_window(network), 1)
-        latents = torch.zeros(len(pack.signals["force"]), network.latent_size)
+        sampler = WindowSampler(self.layout, control_window(network), 1)
+        latents = torch.zeros(len(packed.signals["force"]), network.latent_size)
         steps = torch.tensor(STARTS)
-        for index, length in enumerate(pack.length):
+        for index, length in enumerate(packed.length):
             start = steps[steps < length]
-            window = cutter.cut(pack, torch.full_like(start, index), start, start)
+            window = sampler.sample(packed, torch.full_like(start, index), start, start)
             history = self.transfer_batch_to_device(window.history, self.device, 0)
-            latents[pack.first[index] + start] = network.encode(history).float().cpu()
+            latents[packed.first[index] + start] = network.encode(history).float().cpu()
         return latents
 
     def configure_optimizers(self) -> torch.optim.Optimizer:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torchmetrics import MeanMetric
 
 from vtwm.control.policy import Policy
-from vtwm.datamodules.control import Start, StartCutter
+from vtwm.datamodules.control import Start, StartSampler
 from vtwm.episodes.store import Store
 from vtwm.errors import InputError
 from vtwm.module import RunModule
@@ -36,7 +36,7 @@ class PolicyModule(RunModule):
             lambda: MeanMetric(nan_strategy="disable").to(self.device)
         )
 
-    def cutter(self, training: bool) -> StartCutter:
+    def cutter(self, training: bool) -> StartSampler:
         raise NotImplementedError
 
     def measure(self, batch: Start) -> dict[str, Tensor]:

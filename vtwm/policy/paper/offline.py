@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from vtwm.datamodules.control import Start, StartCutter
+from vtwm.datamodules.control import Start, StartSampler
 from vtwm.datamodules.samples import Signals, WindowShape
 from vtwm.episodes.schema import Layout
 from vtwm.errors import InputError
@@ -116,8 +116,8 @@ class IQL(CloningFirst):
             self.policy.statistics.fit([store.read(name, ["proprio"]).signals() for name in names])
             self.policy.actor.fit(store, names)
 
-    def cutter(self, training: bool) -> StartCutter:
-        return StartCutter(
+    def cutter(self, training: bool) -> StartSampler:
+        return StartSampler(
             self.layout, self.window, range(spec.CONTROL_START, spec.CONTROL_END, 1 if training else 5)
         )
 
