@@ -22,7 +22,7 @@ from vtwm.errors import InputError
 from vtwm.gelsight.additive import AdditiveNetwork
 from vtwm.gelsight.envelope import promise
 from vtwm.gelsight.module import ForceModel
-from vtwm.gelsight.paper import PaperNetwork
+from vtwm.gelsight.paper import PaperCNN
 from vtwm.runs import Run
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -59,7 +59,7 @@ def estimator(run):
 
 
 def test_the_paper_network_is_the_studys():
-    network, image = PaperNetwork(3), torch.randint(256, (2, 64, 48, 3), dtype=torch.uint8)
+    network, image = PaperCNN(3), torch.randint(256, (2, 64, 48, 3), dtype=torch.uint8)
     assert sum(p.numel() for p in network.parameters()) == 361_091
     weights, x = iter(network.parameters()), image.permute(0, 3, 1, 2) / 127.5 - 1
     for channels in (24, 48, 96, 128):

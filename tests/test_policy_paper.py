@@ -19,7 +19,7 @@ from vtwm.episodes.store import Store
 from vtwm.experiments import named
 from vtwm.policy.methods import method
 from vtwm.policy.paper.cloning import CloningFirst
-from vtwm.policy.paper.imagination import Dream, every_step
+from vtwm.policy.paper.imagination import ImaginedRollout, every_step
 from vtwm.policy.paper.offline import IQL
 from vtwm.policy.paper.rewards import height_reward, penalty
 from vtwm.runs import Run
@@ -120,10 +120,10 @@ def test_imagination_follows_the_forecast(world, steps, lift_store, request):
     model = package.load(request.getfixturevalue(world)).model
     episode, shape = first_episode(lift_store), model.network.window
     window = window_at(episode, model.layout, shape, 70)
-    dream = Dream(
+    rollout = ImaginedRollout(
         model.network, window_at(episode, model.layout, replace(shape, lags=every_step(shape)), 70).history
     )
-    imagined = torch.stack([dream.step(window.actions[:, k]).force for k in range(steps)], dim=1)
+    imagined = torch.stack([rollout.step(window.actions[:, k]).force for k in range(steps)], dim=1)
     torch.testing.assert_close(imagined, model(window.history, window.actions[:, :steps]).force)
 
 

@@ -17,7 +17,7 @@ from vtwm.experiments import named
 from vtwm.sim.rotations import matrices
 from vtwm.tasks.conditions import STREAMS, episode_seeds
 from vtwm.tasks.lift.builtin import Builtin
-from vtwm.tasks.lift.camera import Camera
+from vtwm.tasks.lift.camera import LiftCamera
 from vtwm.tasks.lift.conditions import DOMAINS, LiftCondition, condition, conditions
 from vtwm.tasks.lift.simulators import Slips, native_reward
 from vtwm.tasks.lift.task import Lift
@@ -178,13 +178,15 @@ def test_the_camera_has_the_studys_view():
     # From the eye, the target is 0.7592 m away, and the top of the view 22.5° above it.
     pitch = np.arctan2(0.34, 0.48 * np.sqrt(2)) - np.radians(22.5)
     top = [0, 0, 1.24 - 0.48 * np.sqrt(2) * np.tan(pitch)]
-    np.testing.assert_allclose(Camera().project(np.array([[0, 0, 0.9], top])), [[32, 32], [32, 0]], atol=1e-9)
+    np.testing.assert_allclose(
+        LiftCamera().project(np.array([[0, 0, 0.9], top])), [[32, 32], [32, 0]], atol=1e-9
+    )
 
 
 def redness(item, centre):
     """(64, 64): how much of each pixel the object covers, with the hand out of the way."""
     proprio, pose = np.array([[-0.3, 0.2, 1.1, 1, 0, 0, 0, 0.04, -0.04]]), np.array([[*centre, 0, 0, 0, 1]])
-    image = Camera().render([item], proprio, pose)[0].astype(float)
+    image = LiftCamera().render([item], proprio, pose)[0].astype(float)
     return np.maximum(image[..., 0] - image[..., 1] - 10, 0)
 
 
@@ -194,7 +196,7 @@ def test_the_object_is_drawn_where_it_is_and_as_large(domain, seed, z):
     centre = np.array([*item.xy, z])
     red = redness(item, centre)
     middle = (np.indices(red.shape) * red).sum(axis=(1, 2))[::-1] / red.sum() + 0.5
-    np.testing.assert_allclose(middle, Camera().project(centre), atol=0.8)
+    np.testing.assert_allclose(middle, LiftCamera().project(centre), atol=0.8)
     doubled = redness(replace(item, size=tuple(2 * half for half in item.size)), centre)
     assert 3 < doubled.sum() / red.sum() < 5
 

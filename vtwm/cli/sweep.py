@@ -8,7 +8,7 @@ from pathlib import Path
 from vtwm import conf
 from vtwm.cli.jobs import add_cluster_options, run_jobs
 from vtwm.errors import InputError
-from vtwm.experiments.sweeps import SEED, Sweep, Trial, arguments
+from vtwm.experiments.sweeps import SEED, Sweep, TrialOptions, arguments
 from vtwm.files import read_json
 from vtwm.folders import continued, wait_for
 from vtwm.report.comparison import compare
@@ -85,7 +85,7 @@ def _ordered(trial: list[str], overrides: list[str]) -> list[str]:
     return presets + overrides + trial[len(presets) :]
 
 
-def _label(trial: Trial) -> str:
+def _label(trial: TrialOptions) -> str:
     """The trial's values, each under as short a name as tells it from the others."""
     ends = [name.rpartition(".")[2].replace(SEED, "seed") for name in trial]
     return " ".join(

@@ -29,7 +29,7 @@ KEYS = (
 )
 PARAMETER_KEYS = ("value", "values", "probabilities", "distribution", "min", "max", "mu", "sigma", "q")
 
-Trial = dict[str, Any]
+TrialOptions = dict[str, Any]
 """Option names and their values."""
 
 
@@ -82,7 +82,7 @@ class Sweep:
             run_cap=cap,
         )
 
-    def trials(self, count: int | None = None, seed: int = 0) -> list[Trial]:
+    def trials(self, count: int | None = None, seed: int = 0) -> list[TrialOptions]:
         """The first `count` trials. A random sweep with a larger count begins with the same ones."""
         count = self.run_cap if count is None else count
         if self.method == "grid":
@@ -120,7 +120,7 @@ def _dotted(parameters: dict[str, Any], path: Path, prefix: str = "") -> dict[st
     return found
 
 
-def arguments(trial: Trial) -> list[str]:
+def arguments(trial: TrialOptions) -> list[str]:
     """As W&B's agent spells `${args}`, but with presets first, so that the other values override them."""
     names = sorted(trial, key=lambda name: name != "config")
     return [f"--{name}={trial[name]}" for name in names]

@@ -17,7 +17,7 @@ from vtwm.episodes.schema import Layout
 from vtwm.errors import InputError
 from vtwm.gelsight import envelope, summary
 from vtwm.gelsight.additive import AdditiveNetwork
-from vtwm.gelsight.paper import PaperNetwork, paper_loss
+from vtwm.gelsight.paper import PaperCNN, paper_loss
 from vtwm.gelsight.sensor import Sensor
 from vtwm.gelsight.superposition import absolute_loss, superposition_loss
 from vtwm.module import RunModule
@@ -59,7 +59,7 @@ class ForceModel(RunModule):
             raise InputError("model: lr and force_limit must be positive, and weight_decay at least 0")
         self.label, self.force_limit = network, force_limit
         axes = self.layout.width("force")
-        self.network: Any = PaperNetwork(axes) if network == "paper" else AdditiveNetwork(axes)
+        self.network: Any = PaperCNN(axes) if network == "paper" else AdditiveNetwork(axes)
         # A task's pads meet no new shapes, so there the precision that superposition costs buys nothing.
         additive_loss = absolute_loss if self.layout.task else superposition_loss
         self.objective: Any = paper_loss if network == "paper" else additive_loss

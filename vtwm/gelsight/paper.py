@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from vtwm.scaling import ChannelStatistics
 
 
-class PaperNetwork(nn.Module):
+class PaperCNN(nn.Module):
     """361,091 parameters with three axes. It does not look at the rest frame."""
 
     def __init__(self, axes: int) -> None:
@@ -31,6 +31,6 @@ class PaperNetwork(nn.Module):
         return self.statistics.restore(self.layers(rearrange(image, "b h w c -> b c h w") / 127.5 - 1))
 
 
-def paper_loss(network: PaperNetwork, image: Tensor, rest: Tensor, force: Tensor) -> Tensor:
+def paper_loss(network: PaperCNN, image: Tensor, rest: Tensor, force: Tensor) -> Tensor:
     """(B,) the squared error of standardised forces."""
     return ((network(image, rest) - force) / network.statistics.std).square().mean(1)

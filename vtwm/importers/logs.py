@@ -19,7 +19,7 @@ from vtwm.importers.log_tables import (
     trials_of,
 )
 from vtwm.importers.mapping import Map
-from vtwm.importers.recording import Camera, Recording, Source, fits_any, listed
+from vtwm.importers.recording import FrameReader, Recording, Source, fits_any, listed
 from vtwm.importers.tables import TABLE_SUFFIXES, CsvTable, read_table
 from vtwm.importers.tagging import tag_tables
 from vtwm.importers.video import VIDEO_SUFFIXES, natural, read_frames
@@ -171,7 +171,7 @@ class Logs(Source):
         series = {
             file: series_of(table, self.specs[file], partial(times, file)) for file, table in tables.items()
         }
-        cameras: dict[str, Camera] = {
+        cameras: dict[str, FrameReader] = {
             file: partial(frames, file) for file in self.specs if file not in tables
         }
         return Recording(series, cameras, {PIECE_OF: recording} if self.trials else {})

@@ -18,7 +18,7 @@ from vtwm.importers.units import name_and_unit
 PART = re.compile(r"(.+?)\s*\[(.+)\]")
 SLICE = re.compile(r"(-?\d{1,9})?\s*:\s*(-?\d{1,9})?")
 
-Camera = Callable[[], Iterator[tuple[float, np.ndarray]]]
+FrameReader = Callable[[], Iterator[tuple[float, np.ndarray]]]
 """Yields each frame's time in s and its image (H, W, 3) uint8."""
 
 
@@ -55,7 +55,7 @@ class Series:
 @dataclass
 class Recording:
     series: dict[str, Series]
-    cameras: dict[str, Camera]
+    cameras: dict[str, FrameReader]
     tags: dict[str, Any] = field(default_factory=dict)
     paths: dict[str, str] = field(default_factory=dict)
     """The name of the series or camera at each full path, such as `obs/force`."""

@@ -36,9 +36,9 @@ class ReplayBuffers(Source):
         require_extra("zarr", "zarr", path)
         self.path, self.mapping, self.files = path, mapping, []
         self.excluded = [each.name for each in buffers if fits_any(each.name, mapping.exclude)]
-        self.episodes: dict[str, tuple[Buffer, int]] = {}
+        self.episodes: dict[str, tuple[ZarrBuffer, int]] = {}
         for place in (each for each in buffers if each.name not in self.excluded):
-            buffer, prefix = Buffer(place), f"{place.name.rpartition('.zarr')[0]}/" * (len(buffers) > 1)
+            buffer, prefix = ZarrBuffer(place), f"{place.name.rpartition('.zarr')[0]}/" * (len(buffers) > 1)
             self.episodes |= {f"{prefix}episode_{i}": (buffer, i) for i in range(len(buffer.bounds) - 1)}
             self.files += [place] if place.is_file() else sorted(place.glob("meta/episode_ends/*"))
             self.rate_hz = self.rate_hz or mapping.recorded_hz or stated_rate(buffer.facts)
@@ -53,7 +53,7 @@ class ReplayBuffers(Source):
         return recording
 
 
-class Buffer:
+class ZarrBuffer:
     def __init__(self, path: Path) -> None:
         import zarr
 

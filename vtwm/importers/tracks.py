@@ -40,7 +40,7 @@ class Track:
 
     @property
     def samples(self) -> np.ndarray:
-        """(N, S, C)"""
+        """(rows, samples in a row, channels). Most files have one sample a row."""
         return self.values[:, None] if self.window is None else self.window
 
     @cached_property

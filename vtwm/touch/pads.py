@@ -50,7 +50,7 @@ class Patches(NamedTuple):
     drag: np.ndarray
     """(N, 2) likewise, the shear on the pad."""
     centre: np.ndarray
-    """(N, 2)"""
+    """(N, 2) m up and across, from the pad's middle to the patch's."""
     curvature: np.ndarray
     """(N, 2) of the gap between pad and object."""
     stuck: np.ndarray

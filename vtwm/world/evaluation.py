@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from vtwm.world.module import WorldModel
 
 
-class Evaluation:
+class ForecastEvaluation:
     """Takes `Trajectories`. Errors are at every `stride`-th start, and coverage at all that count."""
 
     def __init__(

@@ -17,7 +17,7 @@ class Example(NamedTuple):
 
     title: str
     start: np.ndarray
-    """(N,)"""
+    """(N,) the observation at which each window begins."""
     truth: dict[str, np.ndarray]
     """(N, T, channels) for each signal."""
     forecast: dict[str, np.ndarray]
@@ -53,9 +53,9 @@ def forecasts(examples: list[Example], signals: list[Signal]) -> Figure:
                 steps, value[..., channel].ravel(), lw=1.2, label=f"forecast, made every {horizon} steps"
             )
             if not example.trusted.all():
-                doubted = np.repeat(~example.trusted, horizon)
+                untrusted = np.repeat(~example.trusted, horizon)
                 shade = {"transform": axis.get_xaxis_transform(), "color": "grey", "alpha": 0.15, "lw": 0}
-                axis.fill_between(steps, 0, 1, doubted, label="not trusted", **shade)
+                axis.fill_between(steps, 0, 1, untrusted, label="not trusted", **shade)
             name = signal.channels[channel] if signal.channels else f"{signal.name} {channel}"
             axis.set(ylabel=name + f", {signal.unit}" * bool(signal.unit), xlabel="step")
             _plain(axis)

@@ -17,7 +17,7 @@ from vtwm.errors import InputError
 from vtwm.runs import Run
 from vtwm.runs.checkpoints import digest, load_module
 from vtwm.world import images
-from vtwm.world.evaluation import Evaluation
+from vtwm.world.evaluation import ForecastEvaluation
 from vtwm.world.forecast import Calibrated, Forecast, joined, rows
 from vtwm.world.module import WorldModel
 from vtwm.world.stream import Stream, as_array
@@ -128,7 +128,10 @@ class Forecaster:
                 f"the stride must be a positive multiple of {self.calibration.stride}, as the bounds were "
                 f"calibrated only for those starts; it is {stride}"
             )
-        evaluation, parts = Evaluation(self.model, self.calibration, recordings(store, names), stride), []
+        evaluation, parts = (
+            ForecastEvaluation(self.model, self.calibration, recordings(store, names), stride),
+            [],
+        )
         for window in self.trajectories(store, names):
             new, forecast = evaluation.update(window)
             forecast.episode, forecast.start = new.episode.cpu().numpy(), new.start.cpu().numpy()

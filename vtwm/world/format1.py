@@ -39,7 +39,7 @@ class Block(nn.Module):
         return x + self.mix(value * nn.functional.silu(gate))
 
 
-class Camera(nn.Module):
+class CameraEncoder(nn.Module):
     """One frame to a few numbers. More would let the model tell training episodes apart and memorise them."""
 
     def __init__(self) -> None:
@@ -74,7 +74,7 @@ class ResidualNetwork(FixedDynamics):
             + 1
         )
         self.sizes = [force, fingers, fingers, 1, 1, 1, fingers, 1, proprio, 1, 1]
-        self.camera = Camera() if camera else None
+        self.camera = CameraEncoder() if camera else None
         self.encoder = nn.Sequential(
             nn.Linear(inputs + SIGHT * camera, width),
             Block(width),
@@ -167,7 +167,7 @@ class StateNovelty(nn.Module):
         self.register_buffer("references", torch.zeros(3000, len(self.posture) + layout.width("force")))
 
     def forward(self, history: Signals, statistics: Statistics) -> Tensor:
-        """(B,)"""
+        """(B,) the least distance from a history's states to a training state."""
         posture = statistics.proprio.normalise(proprioception(history))[..., self.posture]
         states = torch.cat([4 * posture, torch.asinh(history.force / statistics.force.std)], dim=-1)
         nearest = [torch.cdist(rows, self.references).amin(1) for rows in states.flatten(0, 1).split(256)]

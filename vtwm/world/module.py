@@ -18,7 +18,7 @@ from vtwm.module import RunModule
 from vtwm.world import senses
 from vtwm.world.building import SIZES, bounded_signals, build_network
 from vtwm.world.calibrating import BLIND
-from vtwm.world.evaluation import Evaluation
+from vtwm.world.evaluation import ForecastEvaluation
 from vtwm.world.format1 import StateNovelty
 from vtwm.world.images import ImageLatent
 from vtwm.world.measuring import measure
@@ -261,7 +261,7 @@ class WorldModel(RunModule):
         data = self.data
         tested = {split: recordings(data.store, data.splits[split]) for split in data.test_splits}
         self.evaluations = {
-            split: Evaluation(self, self.calibration, own, data.eval_stride, ablations=True)
+            split: ForecastEvaluation(self, self.calibration, own, data.eval_stride, ablations=True)
             for split, own in tested.items()
         }
 

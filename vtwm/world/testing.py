@@ -10,7 +10,7 @@ from vtwm.calibration import Calibration
 from vtwm.datamodules.windows import LATENT
 from vtwm.results import Results
 from vtwm.world import figures
-from vtwm.world.evaluation import Evaluation
+from vtwm.world.evaluation import ForecastEvaluation
 from vtwm.world.forecast import array_name
 from vtwm.world.summary import summarise
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def conclude(
-    model: "WorldModel", calibration: Calibration, splits: dict[str, Evaluation], data: Any
+    model: "WorldModel", calibration: Calibration, splits: dict[str, ForecastEvaluation], data: Any
 ) -> Results:
     metrics = {f"{split}/{name}": x for split, each in splits.items() for name, x in each.compute().items()}
     metrics |= {f"calibration/{name}_margin": calibration.margin(name) for name in calibration.scores}
@@ -53,7 +53,7 @@ def conclude(
     return results
 
 
-def _example(split: str, evaluation: Evaluation, data: Any) -> tuple[str, figures.Example]:
+def _example(split: str, evaluation: ForecastEvaluation, data: Any) -> tuple[str, figures.Example]:
     """The episode of median error, among those in which anything happens."""
     model, totals = evaluation.model, evaluation.totals
     order = np.argsort(totals)

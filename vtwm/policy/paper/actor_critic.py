@@ -16,7 +16,7 @@ from vtwm.errors import InputError
 from vtwm.policy.paper.cloning import CloningFirst
 from vtwm.policy.paper.heads import Actor, follow, head
 from vtwm.policy.paper.history import HistoryPolicy, as_action
-from vtwm.policy.paper.imagination import Dream, every_step, frozen, imagined_success
+from vtwm.policy.paper.imagination import ImaginedRollout, every_step, frozen, imagined_success
 from vtwm.policy.paper.module import world_model
 from vtwm.policy.paper.rewards import height_reward, penalty, returns
 from vtwm.tasks.lift import spec
@@ -150,13 +150,13 @@ class ActorCritic(CloningFirst):
         """Of five imagined steps from each start."""
         steps = []
         with frozen(self.policy.network):
-            dream = Dream(self.policy.network, batch.history, batch.state)
+            rollout = ImaginedRollout(self.policy.network, batch.history, batch.state)
             for _ in range(HORIZON):
-                latent, command = dream.latent, self.policy.actor(dream.latent)
-                steps.append((latent, command, self._reward(dream.step(as_action(command)), command)))
+                latent, command = rollout.latent, self.policy.actor(rollout.latent)
+                steps.append((latent, command, self._reward(rollout.step(as_action(command)), command)))
         latents, commands, rewards = (torch.stack(each, dim=1) for each in zip(*steps, strict=True))
         continues = batch.start + HORIZON < spec.CONTROL_END
-        values = returns(rewards, continues * self.slow_critic(dream.latent)[:, 0])
+        values = returns(rewards, continues * self.slow_critic(rollout.latent)[:, 0])
         return {
             "return": -values[:, 0].mean(),
             "clone_distance": 2 * (commands - self.clone(latents.detach())).square().mean(),
@@ -177,7 +177,7 @@ class ActorCritic(CloningFirst):
     def measure(self, batch: Start) -> dict[str, Tensor]:
         """Whole episodes, imagined from the controller's first step."""
         with frozen(self.policy.network):
-            dream = Dream(self.policy.network, batch.history, batch.state)
+            rollout = ImaginedRollout(self.policy.network, batch.history, batch.state)
             count = spec.CONTROL_END - spec.CONTROL_START
-            steps = [dream.step(as_action(self.policy.actor(dream.latent))) for _ in range(count)]
+            steps = [rollout.step(as_action(self.policy.actor(rollout.latent))) for _ in range(count)]
         return {"imagined_success": imagined_success(steps, self.hparams["budget"], risks=False)}

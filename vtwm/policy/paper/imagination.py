@@ -1,6 +1,6 @@
 """Stepping a frozen world model under a policy's actions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
@@ -40,23 +40,17 @@ def frozen(network: Dynamics) -> Iterator[None]:
             each.requires_grad_(True)
 
 
-class Dream:
+class ImaginedRollout:
     """A batch of imagined episodes.
 
     The default network reads its own prediction as the next observation. Only its first predicted step is
     used, so it cannot take a later action as a hint of what must have happened before it.
     """
 
-    def __init__(
-        self,
-        network: Dynamics,
-        history: Signals,
-        latent: Tensor | None = None,
-        recall: Callable[[Signals], Signals] = Signals,
-    ) -> None:
-        """`history` has `every_step`. `recall` adds to it what the network should know from before."""
-        self.network, self.history, self.recall = network, history, recall
-        self.read = recall(at_lags(history, network.window))
+    def __init__(self, network: Dynamics, history: Signals, latent: Tensor | None = None) -> None:
+        """`history` has `every_step`."""
+        self.network, self.history = network, history
+        self.read = at_lags(history, network.window)
         self.latent = network.encode(self.read) if latent is None else latent
 
     def step(self, action: Tensor) -> Signals:
@@ -68,7 +62,7 @@ class Dream:
         newest = predicted | {"action": action[:, None]}
         pushed = {name: torch.cat([self.history[name][:, 1:], newest[name]], dim=1) for name in FED_BACK}
         self.history = self.history | pushed
-        self.read = self.recall(at_lags(self.history, self.network.window))
+        self.read = at_lags(self.history, self.network.window)
         self.latent = self.network.encode(self.read)
         return predicted[:, 0]
 

@@ -60,7 +60,7 @@ class Critic(nn.Module):
         self.heads = nn.ModuleList(head(LATENT + commands, 1, width=256) for _ in range(count))
 
     def forward(self, history: Signals, statistics: Statistics, *command: Tensor) -> Tensor:
-        """(B, count)"""
+        """(B, count): each head's value of the state, or of `command` in it."""
         inputs = torch.cat([self.encoder(history, statistics)[:, 0], *command], dim=1)
         return torch.cat([each(inputs) for each in self.heads], dim=1).float()
 

@@ -64,7 +64,7 @@ ARM = Prism(_rectangle(0.016, 0.03), 0.09, WRIST, (0, 0, -0.1713))
 
 
 @dataclass(frozen=True)
-class Camera:
+class LiftCamera:
     """The default is the study's view. Any other must also look from above the table, from y < 0."""
 
     width: int = spec.IMAGE_SIZE
@@ -137,7 +137,7 @@ class Camera:
 class Sketch:
     """The polygons of N frames, in the order in which to paint them."""
 
-    def __init__(self, camera: Camera, frames: int) -> None:
+    def __init__(self, camera: LiftCamera, frames: int) -> None:
         self.camera = camera
         self.polygons: list[list[tuple[list[int], int]]] = [[] for _ in range(frames)]
         self.low, self.high = np.full((frames, 2), np.inf), np.full((frames, 2), -np.inf)

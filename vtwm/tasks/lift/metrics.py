@@ -23,7 +23,7 @@ HEADINGS = {
 
 
 @dataclass(frozen=True)
-class Outcome:
+class LiftOutcome:
     lifted: bool
     """Strict lift: 0.10 m up for half a second of observations in a row, before lowering."""
     dropped: bool
@@ -51,7 +51,7 @@ def strictly_lifted(height: np.ndarray, loop: spec.Loop = spec.STUDY) -> np.ndar
 
 def outcome(
     episode: Episode | Mapping[str, np.ndarray], budget: float = spec.BUDGET, loop: spec.Loop = spec.STUDY
-) -> Outcome:
+) -> LiftOutcome:
     """Judge an episode of the lifting task under a force budget in N."""
     if not all(name in episode for name in ("height", "peak", "slip", "dropped")):
         raise InputError("an episode needs height, peak, slip and dropped to be judged")
@@ -60,7 +60,7 @@ def outcome(
     violations = np.flatnonzero(peak > budget)
     carrying = episode["force"][height > spec.ALOFT][:, spec.NORMALS]
     lifted, dropped, violated = lifts.size > 0, bool(episode["dropped"].any()), violations.size > 0
-    return Outcome(
+    return LiftOutcome(
         lifted=lifted,
         dropped=dropped,
         peak_force=float(peak.max()),

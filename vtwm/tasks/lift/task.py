@@ -13,7 +13,7 @@ from vtwm.errors import InputError
 from vtwm.sim.base import Simulator
 from vtwm.tasks.base import Signals, Task
 from vtwm.tasks.lift import metrics, spec
-from vtwm.tasks.lift.camera import Camera
+from vtwm.tasks.lift.camera import LiftCamera
 from vtwm.tasks.lift.conditions import DOMAINS, PAPER_DOMAINS, LiftCondition, condition
 from vtwm.tasks.lift.contacts import LiftContacts
 from vtwm.tasks.lift.explore import Explore, Nudged
@@ -25,7 +25,7 @@ from vtwm.tasks.measures import Measures
 if TYPE_CHECKING:
     from vtwm.control.guard import Guard
 
-CAMERA = Camera()
+CAMERA = LiftCamera()
 WIDTHS = {"force": 6, "action": 7, "proprio": 9, "peak": 2, "contact": 2}
 WIDTHS |= dict.fromkeys(("height", "support", "reward", "slip", "dropped"), 1)
 
@@ -137,7 +137,7 @@ class Lift(Task):
         return f"{size} mm, {1000 * condition.mass:.0f} g, friction {condition.friction:.2f}"
 
     def view(self, conditions: Sequence[Any], width: int, height: int) -> Callable[[Arrays], np.ndarray]:
-        camera = Camera(width, height, eye=(0.6, -0.24, 1.17), target=(0, 0, 0.92), fovy=29, samples=2)
+        camera = LiftCamera(width, height, eye=(0.6, -0.24, 1.17), target=(0, 0, 0.92), fovy=29, samples=2)
         return lambda state: camera.render(conditions, state["proprio"], state["object_pose"])
 
     def reward(self, signals: Signals, budget: np.ndarray) -> np.ndarray:
