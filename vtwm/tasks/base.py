@@ -22,6 +22,7 @@ from vtwm.sim.overview import overview
 from vtwm.sim.physics import Physics
 from vtwm.tasks.conditions import Drawn, episode_seeds
 from vtwm.tasks.measures import Measures
+from vtwm.tasks.scene_simulator import SceneSimulator
 from vtwm.touch.pads import TOUCHES, Contacts, Pads
 
 if TYPE_CHECKING:
@@ -263,30 +264,3 @@ class Task:
         if domain not in self.domains:
             raise InputError(f"there is no domain {domain!r}; choose from {', '.join(self.domains)}")
         return self.domains.index(domain)
-
-
-class SceneSimulator:
-    """Runs a task's own scene."""
-
-    name = "builtin"
-    batch_size = 64
-
-    def __init__(self, task: Task, threads: int) -> None:
-        self.task, self.threads = task, threads
-
-    def reset(self, conditions: Sequence[Any]) -> Arrays:
-        scenes = [self.task.scene(condition) for condition in conditions]
-        self.physics = Physics(scenes, conditions, self.task.rate_hz, self.threads)
-        self.task.start(self.physics)
-        return self._report()
-
-    def step(self, actions: np.ndarray) -> Arrays:
-        self.task.act(self.physics, actions)
-        self.physics.advance()
-        return self._report()
-
-    def _report(self) -> Arrays:
-        return {"qpos": self.physics.qpos.copy()} | self.task.sense(self.physics)
-
-    def close(self) -> None:
-        vars(self).pop("physics", None)
