@@ -18,15 +18,13 @@ from vtwm.datamodules.samples import Signals
 from vtwm.envs.practice import Maker, Practice
 from vtwm.errors import InputError
 from vtwm.files import write_bytes
-from vtwm.policy import judging, replaying
+from vtwm.policy import emphasis, judging, replaying
 from vtwm.policy.agent import Agent, Exploring
 from vtwm.policy.learner import Learner
 from vtwm.runs.checkpoints import read_checkpoint
 
 DEMONSTRATIONS, ROUND_STEPS = 64, 3000
 """Episodes, and the most steps that a round executes."""
-BEARABLE = 0.3
-"""The share of its earnings that costs may take from a policy, until they count in full."""
 OFFLINE_ROUNDS = 15
 FOLDER = "episodes"
 
@@ -92,7 +90,7 @@ class Rounds(Callback):
         """Each round's figures."""
         self.kept, self.best, self.baseline = 0, torch.zeros(0), torch.zeros(0)
         """The round whose policy is handed over, or 0; its `judging.scores`; and those of the start."""
-        self.loaded = 0
+        self.loaded = self.demonstrations = 0
 
     def state_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("history", "kept", "best", "baseline")}
@@ -109,27 +107,16 @@ class Rounds(Callback):
             torch.manual_seed(self.seed)
             self.figures: dict[str, float] = {}
             self._add(trainer, number, self._later(pl_module, number) if number else self._first(pl_module))
-        self._weigh(pl_module, data, number, trainer.max_epochs)
-
-    def _weigh(self, learner: Learner, data: Any, number: int, total: int) -> None:
-        """How much imitation, the critics and the costs count in this round."""
-        if not self.practice:
-            learner.cloning, data.imitated_share, data.imitated_episodes = 1.0, 0.9, data.buffer.episodes
-            learner.trust = 0.25  # no episode will correct what the critics get wrong
-            return
-        if self.demonstrator or data.store:
-            learner.cloning = max(1 - 2 * number / total, 0)
-            learner.trust = min(0.02 + number / min(0.3 * total, 10), 1)
-            data.imitated_share, data.imitated_episodes = (
-                0.2 * (learner.cloning > 0),
-                data.buffer.episodes // 8 + 1,
+        buffer = data.buffer
+        if self.practice:
+            pl_module.emphasis = emphasis.online(buffer, number, trainer.max_epochs, self.demonstrations)
+            data.imitate(
+                0.2 * bool(pl_module.emphasis.cloning), buffer.episodes // 8 + 1, pl_module.emphasis.costs
             )
-        # While costs outweigh what a clumsy policy earns, it learns to touch nothing.
-        reward, cost = data.buffer.returns[-100:].mean(0).tolist()
-        bearable = BEARABLE * abs(reward + cost) / cost if cost > 0 else 1
-        learner.costs = data.costs = self.figures["costs"] = min(
-            max(bearable, (number / total / 0.7) ** 3), 1
-        )
+            self.figures["costs"] = pl_module.emphasis.costs
+        else:
+            pl_module.emphasis = emphasis.offline()
+            data.imitate(0.9, buffer.episodes)
 
     def _first(self, learner: Learner) -> dict[str, list[Signals]]:
         """Demonstrations and random commands, from which the learner also takes its scales."""
@@ -148,7 +135,7 @@ class Rounds(Callback):
             tried = self._explored(agent, range(count, self.ends[0]), at_random=self.trained != "policy")
         if self.trained != "policy":
             replaying.fit_codes(agent, shown + tried)
-        parts = {"shown": replaying.replayed(agent, shown), "tried": replaying.replayed(agent, tried)}
+        parts = {"shown": self._replayed(agent, shown), "tried": self._replayed(agent, tried)}
         if self.trained != "policy":
             agent.observer.fit(first := parts["shown"] + parts["tried"], world=not self.trained)
             learner.begin(agent, first)
@@ -161,10 +148,14 @@ class Rounds(Callback):
             return {}
         agent = on_cpu(learner.slow.agent)
         return {
-            "tried": replaying.replayed(
-                agent, self._explored(agent, range(*self.ends[number - 1 : number + 1]))
-            )
+            "tried": self._replayed(agent, self._explored(agent, range(*self.ends[number - 1 : number + 1])))
         }
+
+    def _replayed(self, agent: Agent, episodes: list[Experience]) -> list[Signals]:
+        """A demonstrator that is a `Policy` can say what it would do in any state that the learner meets."""
+        controller = self.demonstrator and self.demonstrator(None)
+        teacher = controller.policy if isinstance(controller, GuardedController) else None
+        return replaying.replayed(agent, episodes, teacher)
 
     def _explored(self, agent: Agent, numbers: range, at_random: bool = False) -> list[Experience]:
         assert self.practice
@@ -179,6 +170,7 @@ class Rounds(Callback):
 
     def _add(self, trainer: Any, number: int, parts: dict[str, list[Signals]]) -> None:
         learner, self.loaded = trainer.lightning_module, number + 1
+        self.demonstrations += len(parts.get("shown", ()))
         if trainer.is_global_zero:
             plain = {part: [dict(each.map(torch.clone)) for each in rows] for part, rows in parts.items()}
             torch.save(plain, file := io.BytesIO())

@@ -34,6 +34,12 @@ class Buffer:
         chosen = returns >= returns.topk(min(count, self.episodes)).values[-1]
         return self.starts[chosen.repeat_interleave(self.lengths - 1).to(self.starts.device)]
 
+    def strain(self, episodes: slice) -> float:
+        """The mean over the rows of some episodes to which it applies, or 0."""
+        first, stop, _ = episodes.indices(self.episodes)
+        values = self.rows["/strain"][int(self.lengths[:first].sum()) : int(self.lengths[:stop].sum())]
+        return float(values.sum() / values.count_nonzero().clamp(min=1))
+
     def add(self, episodes: Sequence[Signals], device: torch.device) -> None:
         lengths = torch.tensor([len(each.action) for each in episodes])
         ends = self.size + lengths.cumsum(0)
@@ -102,7 +108,7 @@ class Draws(IterableDataset):
         size, starts = data.batch_size // data.trainer.world_size, buffer.starts
         shown = round(size * data.imitated_share)
         parts = [
-            (buffer.best(data.imitated_episodes, data.costs), shown),
+            (data.imitated, shown),
             (starts[buffer.newest], size // 16),
         ]
         parts.append((starts, size - shown - size // 16))
@@ -133,8 +139,11 @@ class ReplayDataModule(LightningDataModule):
         self.store = Store(root) if root else None
         self.splits = resolve_splits(self.store, split or SplitConfig()) if self.store else {}
         self.updates, self.batch_size = updates, batch_size
-        self.buffer, self.imitated_share, self.imitated_episodes, self.costs = Buffer(), 0.0, 1, 1.0
-        """So much of a batch comes from so many of the best episodes, by that share of the costs."""
+        self.buffer = Buffer()
+
+    def imitate(self, share: float, episodes: int, costs: float = 1.0) -> None:
+        """Draw this `share` of each batch from `Buffer.best`, for the round that begins."""
+        self.imitated_share, self.imitated = share, self.buffer.best(episodes, costs)
 
     def train_dataloader(self) -> Any:
         return loader(Draws(self))

@@ -164,13 +164,13 @@ def test_an_episode_depends_on_neither_batch_nor_threads():
         np.testing.assert_array_equal(values, (together.signals | together.sensed)[name])
 
 
-def test_the_reward_rises_to_one_at_the_goal_and_costs_from_85_percent_of_the_budget():
+def test_the_reward_rises_to_one_at_the_goal_and_costs_from_75_percent_of_the_budget():
     depth = np.array([-0.03, -0.01, 0, 0.01, 0.02, 0.02, 0.02, 0.02])[None, :, None]
-    peak = np.array([0, 0, 0, 0, 0, 8.5, 9.25, 10.001])[None, :, None]
+    peak = np.array([0, 0, 0, 0, 0, 7.5, 8.75, 10.001])[None, :, None]
     reward = TASK.reward({"depth": depth, "offset": np.zeros((1, 8, 2)), "peak": peak}, np.array([[10.0]]))[0]
     assert reward[0] > 0
     assert (np.diff(reward[:5]) > 0).all()
-    assert reward[4:] == pytest.approx([1, 1, 0.5, -2], abs=0.001)
+    assert reward[4:] == pytest.approx([1, 1, 0.5, -11], abs=0.001)
 
 
 def test_an_unknown_shape_is_refused():

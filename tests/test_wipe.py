@@ -128,15 +128,16 @@ def test_nothing_can_touch_during_the_free_steps():
 
 
 def test_the_reward_pays_for_progress_and_costs_near_either_edge():
-    def reward(press, peak, wiped):
-        row = {"press": press, "peak": peak, "wiped": wiped, "offset": 0}
+    def rewards(press, peak, wiped):
+        row = {"press": press, "peak": peak, "wiped": np.reshape(wiped, (-1, 1)), "offset": 0}
         signals = {name: np.full((1, 30, 1), value, float) for name, value in row.items()}
-        return TASK.reward(signals, np.full((1, 1), TASK.budget))[0, -1]
+        return TASK.reward(signals, np.full((1, 1), TASK.budget))[0]
 
-    assert 0 < reward(6, 7, 0) < reward(6, 7, 0.5) < reward(6, 7, 1) == 1
-    for near, outside in [((3.5, 4), (2.9, 4)), ((8, 9.3), (8, 10.1))]:
-        assert -1 < reward(*near, 1) < 1
-        assert reward(*outside, 1) < -2
+    still, wiping, done = (rewards(6, 7, wiped)[-1] for wiped in (0.5, np.linspace(0, 0.5, 30), 1))
+    assert 0 < still < wiping < done == 1
+    for near, outside in [((3.5, 4), (2.9, 4)), ((8, 9), (8, 10.1))]:
+        assert 0 < rewards(*near, 1)[-1] < 1
+        assert rewards(*outside, 1).min() < -5
 
 
 def test_an_episode_depends_on_neither_its_batch_nor_the_threads():

@@ -1,6 +1,5 @@
 """What a learner is given of an episode."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,8 +24,8 @@ class Experience:
     """Whether nothing could have followed."""
     outcome: dict[str, Any] = field(default_factory=dict)
     """The task's verdict, if there is one."""
-    effort: float = math.nan
-    """Of a success, where the task names one."""
+    strain: np.ndarray | float = 0.0
+    """(T,) as `Task.strain` gives it."""
 
     @property
     def total(self) -> float:

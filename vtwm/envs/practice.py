@@ -36,9 +36,8 @@ def experience_of(task: Task, true: Arrays, sensed: Arrays, budget: float) -> Ex
     closing = np.minimum(reward[rows.stop :], 0).sum()
     reward[rows.stop - 1] += closing
     cost[rows.stop - 1] -= closing
-    return Experience(
-        {name: x[rows] for name, x in (true | sensed).items()}, reward[rows], cost[rows], budget
-    )
+    signals = {name: x[rows] for name, x in (true | sensed).items()}
+    return Experience(signals, reward[rows], cost[rows], budget, strain=task.strain(whole[0])[0, rows])
 
 
 class TaskPractice:
@@ -67,9 +66,7 @@ class TaskPractice:
                     found.append(
                         experience_of(task, trace.signals, trace.sensed if stream == "train" else {}, budget)
                     )
-                    found[-1].outcome = outcome = trace.outcome(budget)
-                    if task.effort and outcome["success"]:
-                        found[-1].effort = outcome[task.effort]
+                    found[-1].outcome = trace.outcome(budget)
         return found
 
     def _condition(self, domains: Sequence[str], stream: str, number: int) -> Any:

@@ -86,9 +86,11 @@ class Agent(Policy):
     def output(self, latent: Tensor) -> Tensor:
         return self.actor(latent)[0].tanh()
 
-    def output_of(self, action: Tensor, base: Tensor) -> Tensor:
-        """The actor's output that an executed action (B, A) amounts to."""
-        command = (action[:, None] * self.guard.columns).sum(2)
+    def command_of(self, action: Tensor) -> Tensor:
+        return (action[:, None] * self.guard.columns).sum(2)
+
+    def output_of(self, command: Tensor, base: Tensor) -> Tensor:
+        """The actor's output that a command amounts to."""
         return ((command - base) / self.reach.clamp(min=1e-9)).clamp(-2, 2)
 
     def in_spreads(self, output: Tensor) -> Tensor:

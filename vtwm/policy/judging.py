@@ -11,17 +11,22 @@ from vtwm.control.experience import Experience
 
 MEASURES = ("success", "violated", "lifted", "dropped", "completed", "failed", "grip_force", "time")
 """Those of a task's outcomes that are reported, where it has them."""
-EFFORT = 1.1
+STRAIN = 1.1
 """The most that a policy may take, as a multiple of its demonstrator's."""
 
 
 def scores(episodes: Sequence[Experience]) -> Tensor:
-    """(episodes, 3): success, return and effort. NaN where there is none."""
-    return torch.tensor([[x.outcome.get("success", np.nan), x.total, x.effort] for x in episodes]).double()
+    """(episodes, 3): success, return, and a success's mean strain. NaN where there is none."""
+    return torch.tensor([[x.outcome.get("success", np.nan), x.total, _strain(x)] for x in episodes]).double()
+
+
+def _strain(episode: Experience) -> float:
+    applies = np.count_nonzero(episode.strain)
+    return float(np.sum(episode.strain) / applies) if applies and episode.outcome["success"] else np.nan
 
 
 def mean_scores(found: Tensor) -> dict[str, float]:
-    means = zip(("success", "return", "effort"), found.nanmean(0).tolist(), strict=True)
+    means = zip(("success", "return", "strain"), found.nanmean(0).tolist(), strict=True)
     return {name: mean for name, mean in means if not np.isnan(mean)}
 
 
@@ -36,7 +41,7 @@ def means(episodes: Sequence[Experience]) -> dict[str, float]:
 def better(new: Tensor, best: Tensor, start: Tensor) -> bool:
     """By successes, then by return, on the episodes of `scores` that all three have.
 
-    To replace its `start`, a policy must beat it by more than chance, with little more effort.
+    To replace its `start`, a policy must beat it by more than chance, with little more strain.
     """
     if not len(best):
         return True
@@ -46,7 +51,7 @@ def better(new: Tensor, best: Tensor, start: Tensor) -> bool:
     if not len(start):
         return True
     both = (new - start)[:, 2].isfinite()
-    if new[both, 2].sum() > EFFORT * start[both, 2].sum():
+    if new[both, 2].sum() > STRAIN * start[both, 2].sum():
         return False
     gains = (new - start)[:, :2].nan_to_num()
     chance = stats.t.ppf(0.95, max(len(gains) - 1, 1)) * gains.std(0) / len(gains) ** 0.5
@@ -61,7 +66,7 @@ def described(figures: dict[str, float]) -> str:
         "return/executed",
         "valid/success",
         "valid/return",
-        "valid/effort",
+        "valid/strain",
     )
     parts = [f"{name.replace('/', ' ')} {figures[name]:.3g}" for name in shown if name in figures]
     return ", ".join([f"{figures['episodes']:.0f} episodes", f"{figures['seconds']:.0f} s", *parts])

@@ -15,15 +15,17 @@ from vtwm.errors import InputError
 from vtwm.module import RunModule
 from vtwm.policy.agent import Agent, joined
 from vtwm.policy.building import build_agent
+from vtwm.policy.emphasis import Emphasis
 from vtwm.policy.networks import Networks
 from vtwm.world.encoders import LAGS
 from vtwm.world.objectives import ForecastLoss
 
 STEPS = (3, 1, 2, 4, 3)
 """How far ahead updates look in turn: each learns from the return up to that step, and the state there."""
+TERMS = ("/reward", "/cost", "/strain")
 ACTOR_EVERY, FORECAST_EVERY = 2, 8
 """Updates"""
-WEIGHTS = {"value": 2.5, "latent": 5, "reward": 3, "signals": 5, "ending": 1, "base": 0.3, "forecast": 0.5}
+WEIGHTS = {"value": 2.5, "latent": 5, "reward": 3, "signals": 5, "ending": 1, "taught": 0.5, "forecast": 0.5}
 SIZE, CHANGE, SATURATION = 0.004, 0.0005, 0.003
 """The actor's penalties. A larger one on change makes it repeat its last command, noise and all."""
 AVERAGING = 0.03, 0.002
@@ -83,8 +85,7 @@ class Learner(RunModule):
         self.register_buffer("gained", torch.tensor(False))
         self.register_buffer("lags", torch.tensor(LAGS), persistent=False)
         self.losses: dict[str, Tensor] = {}
-        self.cloning, self.costs, self.trust = 0.0, 1.0, 1.0
-        """This round's weights of imitation, of the task's costs, and of the values in the actor's loss."""
+        self.emphasis = Emphasis()
 
     @property
     def policy(self) -> Agent:
@@ -115,9 +116,10 @@ class Learner(RunModule):
         online, slow = self.online, self.slow
         at, recorded = batch.ahead(STEPS[batch_idx % len(STEPS)])
         features, actions = batch.take("/features", batch.start).float(), batch.take("action", at)
-        reward, cost, ended, base = (batch.take(name, at) for name in ("/reward", "/cost", "/ended", "/base"))
-        reward = ((reward + (1 - self.costs) * cost) * recorded)[:, 1:] / self.unit
-        taken = online.agent.output_of(actions[:, 1], base[:, 0])
+        ended, base = batch.take("/ended", at), batch.take("/base", at)
+        reward = (self._earned(*(batch.take(name, at) for name in TERMS)) * recorded)[:, 1:] / self.unit
+        taken = online.agent.output_of(online.agent.command_of(actions[:, 1]), base[:, 0])
+        taught = batch.take("/taught", at) if "/taught" in batch.rows else None
 
         # The critics learn from executed transitions alone.
         with torch.no_grad():
@@ -137,21 +139,30 @@ class Learner(RunModule):
                 "reward": (earned - reward[:, -1]).square(),
                 "ending": F.binary_cross_entropy_with_logits(ending, ended[:, -1], reduction="none"),
             }
-            if online.agent.demonstrator:
-                errors["base"] = ((proposed - base[:, -1]) / online.agent.spread).abs().mean(1)
+            if taught is not None:
+                errors["taught"] = ((proposed - taught[:, -1]) / online.agent.spread).abs().mean(1)
             terms |= {name: (error * recorded[:, -1]).mean() for name, error in errors.items()}
             if batch_idx % FORECAST_EVERY == 1:
                 terms["forecast"] = self._forecast_loss(batch, state, features)
 
         if batch_idx % ACTOR_EVERY == 0:
-            terms["actor"] = self._actor_loss(state.detach(), base[:, 0], actions[:, 0], target.std())
-            if count := batch.imitated:
-                miss = online.agent.in_spreads(online.agent.output(latent[:count]) - taken[:count])
-                terms["cloning"] = self.cloning * F.smooth_l1_loss(miss, torch.zeros_like(miss), beta=0.3)
+            usual = 0 * taken if taught is None else online.agent.output_of(taught[:, 0], base[:, 0])
+            terms["actor"] = self._actor_loss(state.detach(), base[:, 0], usual, actions[:, 0], target.std())
+            if self.emphasis.cloning:
+                shown = taken[: batch.imitated] if taught is None else usual
+                miss = online.agent.in_spreads(online.agent.output(latent[: len(shown)]) - shown)
+                terms["cloning"] = self.emphasis.cloning * F.smooth_l1_loss(
+                    miss, torch.zeros_like(miss), beta=0.3
+                )
         self.losses |= {f"train/{name}": term.detach() for name, term in terms.items()}
         if (self.global_step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
             self.log_dict(self.losses)
         return torch.stack([WEIGHTS.get(name, 1) * term for name, term in terms.items()]).sum()
+
+    def _earned(self, reward: Tensor, cost: Tensor, strain: Tensor) -> Tensor:
+        """The task's reward, as this round weighs it."""
+        excess = (strain - self.emphasis.usual_strain) * (strain > 0)
+        return reward + (1 - self.emphasis.costs) * cost - self.emphasis.thrift * excess
 
     def _forecast_loss(self, batch: Transitions, state: Tensor, features: Tensor) -> Tensor:
         observer = self.online.agent.observer
@@ -161,16 +172,25 @@ class Learner(RunModule):
         terms = self.objective.scored(observer.world, predicted, window, slice(None))
         return torch.stack(list(terms.values())).sum(0).mean()
 
-    def _actor_loss(self, state: Tensor, base: Tensor, last_action: Tensor, spread: Tensor) -> Tensor:
-        """`spread` is that of the values, so that the penalties weigh the same on any task."""
+    def _actor_loss(
+        self, state: Tensor, base: Tensor, usual: Tensor, last_action: Tensor, spread: Tensor
+    ) -> Tensor:
+        """Where the values have no preference, it falls back on the `usual` output: its teacher's, or rest.
+
+        `spread` is that of the values, so that the penalties weigh the same on any task.
+        """
         agent, latent = self.online.agent, joined(state)
         raw = agent.actor(latent)[0]
         value = self.slow.value(latent, output := raw.tanh())
         if self.hparams["imagination"]:
             value = (value + self.slow.imagined_value(state, base, output)) / 2
-        change = output if agent.demonstrator else output - agent.output_of(last_action, base)
-        penalty = SIZE * agent.in_spreads(output) ** 2 + CHANGE * agent.in_spreads(change) ** 2
-        return (penalty + SATURATION * raw**2).mean() - self.trust * value.mean() / (spread + 0.1)
+        change = (
+            output if agent.demonstrator else output - agent.output_of(agent.command_of(last_action), base)
+        )
+        penalty = SIZE * agent.in_spreads(output - usual) ** 2 + CHANGE * agent.in_spreads(change) ** 2
+        straying = (output - usual) * (2 * agent.reach / (agent.guard.high - agent.guard.low).clamp(min=1e-9))
+        penalty = penalty + self.emphasis.anchor * straying**2
+        return (penalty + SATURATION * raw**2).mean() - self.emphasis.trust * value.mean() / (spread + 0.1)
 
     @torch.no_grad()
     def returns(self, episodes: Sequence[Signals]) -> dict[str, float]:
@@ -181,7 +201,7 @@ class Learner(RunModule):
         )
         state = slow.agent.observer(features.float())
         imagined = self.unit * slow.imagined_value(state, base, slow.agent.output(joined(state)))
-        rewards = [(each["/reward"] + (1 - self.costs) * each["/cost"])[None, 1:] for each in episodes]
+        rewards = [self._earned(*(each[name] for name in TERMS))[None, 1:] for each in episodes]
         executed = torch.cat([slow.discounted(each, 0.0, 0) for each in rewards])
         return {
             "return/imagined": imagined.mean().item() / slow.scale,

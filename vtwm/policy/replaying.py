@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from vtwm.control.experience import Experience
+from vtwm.control.policy import Policy
 from vtwm.datamodules.samples import Signals
 from vtwm.datamodules.windows import sampled_peak
 from vtwm.policy.agent import Agent, joined
@@ -24,17 +25,23 @@ def fit_codes(agent: Agent, episodes: Sequence[Experience]) -> None:
 
 
 @torch.no_grad()
-def replayed(agent: Agent, episodes: Sequence[Experience]) -> list[Signals]:
-    """(T, ...) for each signal, as the guard passes it on and coded. Names with a slash are no signals."""
+def replayed(agent: Agent, episodes: Sequence[Experience], teacher: Policy | None = None) -> list[Signals]:
+    """(T, ...) for each signal, as the guard passes it on and coded. Names with a slash are no signals.
+
+    `/taught` is what a `teacher` would have commanded. The demonstrator that the agent corrects is one.
+    """
     if not 0 < len(episodes) <= BATCH:
-        return [
-            each for i in range(0, len(episodes), BATCH) for each in replayed(agent, episodes[i : i + BATCH])
-        ]
-    guard, world = agent.guard, agent.observer.world
-    names = {*agent.reads, *world.numeric} & episodes[0].signals.keys()
+        batches = (episodes[first : first + BATCH] for first in range(0, len(episodes), BATCH))
+        return [each for batch in batches for each in replayed(agent, batch, teacher)]
+    guard, world, teacher = agent.guard, agent.observer.world, agent.demonstrator or teacher
+    names = {*agent.reads, *world.numeric, *(teacher.reads if teacher else ())} & episodes[0].signals.keys()
     padded = Signals({n: pad_sequence([torch.from_numpy(e.signals[n]) for e in episodes]) for n in names})
     budget, size = torch.tensor([each.budget for each in episodes]).float(), len(episodes)
-    watched, theirs, rows = torch.zeros(size, guard.state_size), torch.zeros(size, agent.sizes[1]), []
+    watched, theirs, rows = (
+        torch.zeros(size, guard.state_size),
+        torch.zeros(size, teacher.state_size if teacher else 0),
+        [],
+    )
     padded.action[0] = 0  # as for a policy that has just been reset
     true = torch.ones(size, 1, dtype=torch.bool)
     for time in range(len(padded.action)):
@@ -42,9 +49,11 @@ def replayed(agent: Agent, episodes: Sequence[Experience]) -> list[Signals]:
             watched = guard.commanded(watched, padded.action[time], true)
         checked = guard.check(watched, true & (time > 0), dict(padded[time]), budget[:, None])
         watched, step = checked.state, checked.steps + agent.interface.start
-        if agent.demonstrator:
-            theirs = agent.demonstrator.observe(theirs, checked.reading)
-        beside = {"/base": agent.base(theirs, step, budget), "/step": step, "/budget": budget}
+        beside = {"/step": step, "/budget": budget}
+        if teacher:
+            theirs = teacher.observe(theirs, checked.reading)
+            beside["/taught"] = teacher.act(theirs, step, budget).clamp(guard.low, guard.high)
+        beside["/base"] = beside["/taught"] if agent.demonstrator else agent.base(theirs, step, budget)
         row = agent.observer.coded(checked.reading)
         rows.append(
             {n: row[n].flatten(1) for n in row if n in world.numeric or n in agent.observer.remembered}
@@ -59,8 +68,9 @@ def replayed(agent: Agent, episodes: Sequence[Experience]) -> list[Signals]:
 def _ending(episode: Experience) -> dict[str, Tensor]:
     ended = torch.zeros(len(episode.reward))
     ended[-1] = episode.terminated
-    reward, cost = (torch.tensor(x, dtype=torch.float32) for x in (episode.reward, episode.cost))
-    return {"/reward": reward, "/cost": cost, "/ended": ended}
+    terms = np.broadcast_arrays(episode.reward, episode.cost, episode.strain)
+    reward, cost, strain = (torch.tensor(x, dtype=torch.float32) for x in terms)
+    return {"/reward": reward, "/cost": cost, "/strain": strain, "/ended": ended}
 
 
 @torch.no_grad()

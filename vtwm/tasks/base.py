@@ -60,8 +60,6 @@ class Task:
     """Whether policies observe `elapsed`, the share of their steps that they have used."""
     free_steps: ClassVar[int] = 0
     """As in `Interface`."""
-    effort: ClassVar[str | None] = None
-    """A number in an `outcome`, such as the grip, that a learned policy may not raise by over a tenth."""
     best: ClassVar[str | None] = None
     """Its best controller, from which learning starts."""
     numb_collectors: ClassVar[tuple[str, ...]] = ("noisy:still",)
@@ -166,6 +164,10 @@ class Task:
     def cost(self, signals: Signals, budget: np.ndarray) -> np.ndarray:
         """(B, T): the penalties that `reward` includes. A learner meets them gradually."""
         return np.maximum(-self.reward(signals, budget), 0)
+
+    def strain(self, signals: Signals) -> np.ndarray:
+        """(B, T), 0 where it does not apply. A learned policy's mean may not much exceed its start's."""
+        return np.zeros(signals["peak"].shape[:2])
 
     def achieved(self, signals: Signals) -> np.ndarray:
         """(B, T): whether the goal is met."""

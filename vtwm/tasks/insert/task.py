@@ -9,6 +9,7 @@ import numpy as np
 from vtwm.control.base import Arrays
 from vtwm.episodes.signals import Signal
 from vtwm.sim.physics import Physics
+from vtwm.tasks import costs
 from vtwm.tasks.base import Signals, Task
 from vtwm.tasks.insert import conditions, scene
 
@@ -93,9 +94,7 @@ class Insert(Task):
         return progress + 0.2 * self.achieved(signals) - self.cost(signals, budget)
 
     def cost(self, signals: Signals, budget: np.ndarray) -> np.ndarray:
-        """Nearing the budget costs before it fails."""
-        peak = signals["peak"][..., 0] / budget
-        return np.clip((peak - 0.85) / 0.15, 0, 2) + 2 * (peak > 1)
+        return costs.pressing(signals["peak"][..., 0] / budget)
 
     def achieved(self, signals: Signals) -> np.ndarray:
         return signals["depth"][..., 0] >= scene.GOAL

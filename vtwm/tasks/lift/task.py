@@ -11,6 +11,7 @@ from vtwm.control.base import Arrays
 from vtwm.episodes.signals import Signal
 from vtwm.errors import InputError
 from vtwm.sim.base import Simulator
+from vtwm.tasks import costs
 from vtwm.tasks.base import Signals, Task
 from vtwm.tasks.lift import metrics, spec
 from vtwm.tasks.lift.camera import LiftCamera
@@ -47,7 +48,6 @@ class Lift(Task):
     domains = tuple(DOMAINS)
     training_domains = ("broad", "physics", "broad", "combined")
     test_domains = PAPER_DOMAINS
-    effort = "grip_force"
     best = "probe"
     numb_collectors = ("script", "noisy:script")
     measures = Measures("lifted", "dropped", "grip_force", "needed_force", metrics.PHASES, metrics.HEADINGS)
@@ -154,14 +154,17 @@ class Lift(Task):
         return gains - self.cost(signals, budget)
 
     def cost(self, signals: Signals, budget: np.ndarray) -> np.ndarray:
-        """Of the grip on a raised object, of nearing the budget, of slipping, and once of each failure."""
-        peak, aloft = signals["peak"].max(axis=2) / budget, signals["height"][..., 0] > spec.ALOFT
-        grip = aloft * np.minimum(signals["force"][..., spec.NORMALS].mean(axis=2) / spec.BUDGET, 1)
-        pressing = np.clip((peak - 0.75) / 0.25, 0, 1) ** 2 + np.clip(peak - 1, 0, 1)
+        """Of the grip on a raised object, of nearing the budget, of slipping, and of a drop."""
+        grip, load = self.strain(signals), signals["force"][..., spec.SHEARS_UP].mean(axis=2).clip(0)
+        # A grip far above the load costs most, so that thrift with light objects does not drop heavy ones.
+        gripping = np.minimum((0.1 * grip + 0.8 * np.maximum(grip - 3 * load, 0)) / spec.BUDGET, 0.7)
         slipping = np.minimum(signals["slip"][..., 0] / 0.002, 1)
-        failures = np.stack([peak > 1, signals["dropped"][..., 0] > 0])
-        onsets = (np.diff(failures, prepend=False) & failures).sum(axis=0)
-        return 0.2 * grip + 2 * pressing + slipping + 10 * onsets
+        pressing = costs.pressing(signals["peak"].max(axis=2) / budget)
+        return gripping + slipping + pressing + costs.onsets(self.failed(signals))
+
+    def strain(self, signals: Signals) -> np.ndarray:
+        """N of grip on a raised object."""
+        return (signals["height"][..., 0] > spec.ALOFT) * signals["force"][..., spec.NORMALS].mean(axis=2)
 
     def achieved(self, signals: Signals) -> np.ndarray:
         return metrics.strictly_lifted(signals["height"][..., 0], self.loop)

@@ -9,7 +9,9 @@ import numpy as np
 from vtwm.control.base import Arrays
 from vtwm.control.limits import Limit
 from vtwm.episodes.signals import Signal
+from vtwm.episodes.symmetries import Symmetries
 from vtwm.sim.physics import Physics
+from vtwm.tasks import costs
 from vtwm.tasks.base import Signals, Task
 from vtwm.tasks.measures import Measures
 from vtwm.tasks.wipe import conditions, scene
@@ -40,6 +42,7 @@ class Wipe(Task):
         Signal("wiped", (1,), role="target"),
         Signal("offset", (1,), "m", "target"),
     )
+    symmetries = Symmetries(relative={"proprio": [0, 1, 2]})
     domains = tuple(conditions.DOMAINS)
     training_domains = ("broad",)
     test_domains = ("id", "geometry", "physics", "combined")
@@ -114,18 +117,21 @@ class Wipe(Task):
         return signals["wiped"][..., 0] >= GOAL
 
     def reward(self, signals: Signals, budget: np.ndarray) -> np.ndarray:
-        """The share wiped pays, as does pressing on the stain's course."""
+        """Each spot that is wiped pays, as does pressing on the stain's course. Having finished pays most."""
         press = signals["press"][..., 0] / LEAST_PRESS
-        on_course = np.clip(press, 0, 1) * np.clip(1 - signals["offset"][..., 0] / (2 * REACH), 0, 1)
-        return 0.8 * signals["wiped"][..., 0] + 0.2 * on_course - self.cost(signals, budget)
+        on_course = (
+            (1 + np.clip(press, 0, 1)) / 2 * np.clip(1 - signals["offset"][..., 0] / (2 * REACH), 0, 1)
+        )
+        wiping = scene.SPOTS * np.diff(signals["wiped"][..., 0], axis=1, prepend=0)
+        return np.where(self.achieved(signals), 1, 0.4 * on_course + wiping) - self.cost(signals, budget)
 
     def cost(self, signals: Signals, budget: np.ndarray) -> np.ndarray:
         """Nearing either edge of the band costs before it fails."""
         press, peak = signals["press"][..., 0] / LEAST_PRESS, signals["peak"][..., 0] / budget
-        hard = np.clip((peak - 0.85) / 0.15, 0, 2) + 2 * (peak > 1)
-        light = np.interp(press, [0, 1, 1.4], [2, 1, 0]) + 2 * (press < 1)
-        due = np.arange(press.shape[1]) >= self.touchdown
-        return hard + due * light
+        # Until the lower edge holds, its cost grows, so that touching down late does not seem free.
+        due = np.minimum(np.arange(press.shape[1]) / self.touchdown, 1)
+        light = due**2 * np.interp(press, [0, 1, 1.4], [2, 1, 0]) + costs.onsets((due == 1) & (press < 1))
+        return costs.pressing(peak) + light
 
     def outcome(self, signals: Mapping[str, np.ndarray], budget: float) -> dict[str, Any]:
         least, wiped = signals["press"][self.touchdown :].min(), signals["wiped"][-1, 0]
