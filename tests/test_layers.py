@@ -18,6 +18,7 @@ LAYERS = [
     "importers",
     *EXECUTION,
     *TRAINING,
+    "planning",
     "callbacks",
     "experiments",
     "report",

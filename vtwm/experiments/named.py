@@ -34,14 +34,22 @@ def _assisted(task: Task, world: str, budget: float, guard: bool = False) -> Con
     return PolicyController(policy, budget)  # the study's baseline keeps the script's clock, with no guard
 
 
+def _planned(task: Task, folder: str, budget: float) -> "Policy":
+    from vtwm.planning import loading
+
+    return loading.planner(loading.saved_model(folder), task)
+
+
 PREFIXES: dict[str, Callable[[Task, str, float], Any]] = {
     "noisy": _noisy,
     "assisted": _assisted,
+    "plan": _planned,
     "assisted-guard": lambda task, world, budget: _assisted(task, world, budget, guard=True),
 }
 """What makes `PREFIX:REST`, from the task, REST and the budget."""
 NAMES = (
-    "one of the task's, a policy's run folder, module:Class, noisy:CONTROLLER, assisted[-guard]:WORLD_MODEL"
+    "one of the task's, a policy's run folder, module:Class, noisy:CONTROLLER, plan:RUN, "
+    "assisted[-guard]:WORLD_MODEL"
 )
 
 
@@ -164,8 +172,13 @@ class Origin(NamedTuple):
 
 
 def trained_on(arguments: Sequence[str]) -> Origin | None:
-    """Of the first policy's run among controllers' names."""
+    """Of the first planner's run among controllers' names, or else of the first policy's."""
     members = [each.removeprefix("noisy:") for _, members in _groups(arguments) for each in members]
+    if planned := [each.removeprefix("plan:") for each in members if each.startswith("plan:")]:
+        from vtwm.planning.loading import saved_model
+
+        layout, run = (module := saved_model(planned[0])).layout, Run(planned[0])
+        return Origin(run.root, layout.task, run.settings() | {"rate_hz": layout.rate_hz}, module.inputs())
     runs = [Run(each) for each in members if each and Run(each).marker.is_file()]
     if not (run := next((each for each in runs if each.kind == "policy"), None)):
         return None
