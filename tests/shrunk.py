@@ -17,6 +17,7 @@ SMALL = {
     "collect": ["--episodes=7"],
     "wm fit": [*TRAINING, "--calibration.alpha=0.99", "--data.eval_stride=50"],
     "policy fit": [*TRAINING, "--data.batch_size=16", "--judging.test_episodes=2"],
+    "shield fit": [*TRAINING, "--data.batch_size=16", "--video=false"],
     "gelsight fit": TRAINING,
     "gelsight recalibrate": TRAINING,
     "gelsight synthetic": ["--spheres=10", "--others=1"],
@@ -36,6 +37,14 @@ def run_small(words, *more):
     if words[:2] == ["policy", "fit"] and not any("paper/" in str(word) for word in words):
         executes = {"--task", "--env"} & set(words) or "--data.root" not in words
         more = (*["--episodes=3", "--judging.validation_episodes=2"] * bool(executes), *more)
+    if words[:2] == ["shield", "fit"] and "--data.root" not in words:
+        more = (
+            "--episodes=2",
+            "--certifying.tuning_episodes=1",
+            "--certifying.episodes=1",
+            "--margin=0.1",
+            *more,
+        )
     if words[:2] == ["gelsight", "synthetic"] and "--task" in words:
         return vtwm(*words, "--presses=10", *more)
     judging = words[0] in ("evaluate", "certify", "recalibrate") or "=paper/" in " ".join(map(str, words))

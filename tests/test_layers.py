@@ -11,7 +11,7 @@ from helpers import ROOT
 PLUMBING = ["errors", "files", "folders", "parallel", "plugins"]
 SHARED = [*PLUMBING, "stats", "results", "calibration", "runs"]
 EXECUTION = ["control", "sim", "touch", "tasks", "envs"]
-TRAINING = ["conf", "datamodules", "scaling", "module", "world", "imagined", "policy", "gelsight"]
+TRAINING = ["conf", "datamodules", "scaling", "module", "world", "imagined", "policy", "shield", "gelsight"]
 LAYERS = [
     *SHARED,
     "episodes",

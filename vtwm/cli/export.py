@@ -12,7 +12,7 @@ from vtwm.folders import require_unused
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="vtwm export", description="Write a policy's control step as ONNX.")
     parser.add_argument(
-        "policy", metavar="POLICY", help="a policy's run folder, or a controller such as probe"
+        "policy", metavar="POLICY", help="a policy's or shield's run folder, or a controller such as probe"
     )
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.onnx")
     named = parser.add_argument_group("for a controller; a run keeps its own")
@@ -25,7 +25,7 @@ def main(argv: list[str]) -> None:
         raise InputError(f"--out names a file, and {args.out} is a folder")
     require_unused(args.out)
     settings = {"task": args.task, "touch": args.touch, "rate_hz": args.rate, "stiffness": args.stiffness}
-    runtime = load(args.policy, kind="policy", **settings)
+    runtime = load(args.policy, kinds=("shield", "policy"), **settings)
 
     from vtwm.control.export import as_onnx  # after the quick checks, as it takes seconds
 

@@ -21,6 +21,7 @@ COMMANDS = {
     "effects": "test a world model's predicted effects of actions on the built-in simulator",
     "sweep": "run a W&B sweep file with no account, and compare its trials",
     "policy": "fit, validate or test a controller",
+    "shield": "fit, validate, test or certify a shield, which keeps any controller within its limits",
     "evaluate": "run controllers on the same environments and compare them",
     "recalibrate": "check and renew a world model's calibration under other controllers",
     "certify": "bound a controller's rates of violations and failures",

@@ -23,18 +23,19 @@ TRANSLATIONS: dict[Any, Any] = {torch.ops.prims.signbit.default: lambda x: op.Le
 class OneRobot(Guarded):
     """`Guarded` with no batch axis, and the policy's signals in order."""
 
-    def forward(self, state: Tensor, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:  # type: ignore[override]
+    def forward(self, state: Tensor, *inputs: Tensor) -> dict[str, Tensor]:  # type: ignore[override]
         *signals, budget, age, period = (each[None] for each in inputs)
-        reading = dict(zip(self.policy.reads, signals, strict=True))
-        action, status, state = super().forward(state[None], reading, budget, age, period)
-        return action[0], status[0], state[0]
+        reading = dict(zip(self.policy.inputs(), signals, strict=True))
+        results = super().forward(state[None], reading, budget, age, period)
+        named = dict(zip(OUTPUTS, results, strict=True)) | self.report(*results)
+        return {name: values[0] for name, values in named.items()}
 
 
 def as_onnx(policy: Policy) -> onnx.ModelProto:
     """Its inputs are `state`, the policy's signals, `budget`, `age` and `period`."""
     step, interface = OneRobot(policy).eval(), policy.interface
     inputs = {"state": torch.zeros(step.state_size)}
-    for signal in (interface.layout.signals[name] for name in policy.reads):
+    for signal in policy.inputs().values():
         inputs[signal.name] = torch.zeros(
             signal.shape, dtype=torch.uint8 if signal.is_image else torch.float32
         )
@@ -50,7 +51,7 @@ def as_onnx(policy: Policy) -> onnx.ModelProto:
     graph = program.model.graph
     for inner in [*graph.initializers.values(), *(each for node in graph for each in node.outputs)]:
         inner.name = f"/{inner.name}"
-    for outer, name in zip([*graph.inputs, *graph.outputs], [*inputs, *OUTPUTS], strict=True):
+    for outer, name in zip([*graph.inputs, *graph.outputs], [*inputs, *step(*inputs.values())], strict=True):
         outer.name = name
     model = program.model_proto
     for node in model.graph.node:

@@ -139,8 +139,7 @@ class Guarded(nn.Module):
         started, pace, last, memory, watched = state.split_with_sizes(self.sizes, 1)
         started = started.bool()
         checked = guard.check(watched, started, reading | {"action": last}, limit)
-        after = policy.observe(memory, checked.reading)
-        wanted = policy.act(after, checked.steps + self.start, budget)
+        after, wanted = policy.decide(memory, checked.reading, checked.steps + self.start, budget)
 
         # Every comparison with a NaN fails.
         later = period > ZERO
@@ -165,3 +164,11 @@ class Guarded(nn.Module):
         kept = torch.where(usable, guard.commanded(checked.state, action, ok), watched)
         parts = [(started | usable).float(), pace, action, torch.where(ok, after, memory), kept]
         return action, status.squeeze(1), torch.cat(parts, 1)
+
+    def memory(self, state: Tensor) -> Tensor:
+        """The policy's own part of a state, as a view."""
+        return state.split_with_sizes(self.sizes, 1)[3]
+
+    def report(self, action: Tensor, status: Tensor, state: Tensor) -> dict[str, Tensor]:
+        """The policy's, on what `forward` returned."""
+        return self.policy.report(self.memory(state), action, status)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from vtwm.control.base import Observation
 from vtwm.control.guard import Guard, Guarded, Reading
+from vtwm.episodes.signals import Signal
 from vtwm.errors import InputError
 
 TAKEN = ("state", "budget", "age", "time", "period", "status", "next_state")
@@ -17,6 +18,8 @@ TAKEN = ("state", "budget", "age", "time", "period", "status", "next_state")
 class Policy(nn.Module):
     state_size: int
     """A state is (B, state_size) float32, and zero before the first reading."""
+    given: tuple[Signal, ...] = ()
+    """What a reading has beside the robot's signals, such as the action that is proposed to a shield."""
 
     def __init__(self, guard: Guard, reads: Sequence[str]) -> None:
         """`guard` is its robot's, and `reads` names the signals that it needs."""
@@ -40,9 +43,23 @@ class Policy(nn.Module):
         """(B, commands), under `budget` (B,) N. `step` (B,) counts on from the interface's `start`."""
         raise NotImplementedError
 
+    def decide(self, state: Tensor, reading: Reading, step: Tensor, budget: Tensor) -> tuple[Tensor, Tensor]:
+        """The next state and the command. A policy that remembers what it decided overrides this."""
+        state = self.observe(state, reading)
+        return state, self.act(state, step, budget)
+
+    def report(self, state: Tensor, action: Tensor, status: Tensor) -> dict[str, Tensor]:
+        """What else it tells of the step that left this state, after which its guard gave `action` (B, A)."""
+        return {}
+
+    def inputs(self) -> dict[str, Signal]:
+        """All that a reading has, but the last action."""
+        signals = [*(self.interface.layout.signals[name] for name in self.reads), *self.given]
+        return {signal.name: signal for signal in signals}
+
 
 def reading_of(observation: Observation, policy: Policy) -> Reading:
-    return {name: torch.from_numpy(observation[name]) for name in policy.reads}
+    return {name: torch.from_numpy(observation[name]) for name in policy.inputs()}
 
 
 class GuardedController:
@@ -65,5 +82,6 @@ class GuardedController:
         timing = self.budget, 0.0, self.policy.guard.period
         budget, age, period = (torch.tensor(x, dtype=torch.float32).expand(size) for x in timing)
         reading = reading_of(observation, self.policy)
-        action, _, self.state = self.guarded(self.state, reading, budget, age, period)
+        action, status, self.state = self.guarded(self.state, reading, budget, age, period)
+        self.report = self.guarded.report(action, status, self.state)
         return action[:, interface.command].numpy()

@@ -29,6 +29,7 @@ class Runtime:
     def __init__(self, policy: Policy) -> None:
         self.policy, self.guarded, self.guard = policy, Guarded(policy), policy.guard
         self.signals = {name: policy.interface.layout.signals[name] for name in policy.reads}
+        self._inputs = policy.inputs()
         self._budget = policy.interface.budget or 1.0
         self.reset()
 
@@ -45,11 +46,12 @@ class Runtime:
 
         The optional `age` and `time`, in s, let the guard check that they are fresh and the rate is right.
         """
-        reading = {name: self._signal(observation, name) for name in self.signals}
+        reading = {name: self._signal(observation, name) for name in self._inputs}
         age, time = (_seconds(observation, name) for name in ("age", "time"))
         with np.errstate(over="ignore"):
             numbers = np.array([[self._budget], [age or 0.0], [self._period(time)]], np.float32)
         actions, status, self._state = self.guarded(self._state, reading, *map(torch.from_numpy, numbers))
+        self._report = self.guarded.report(actions, status, self._state)
         command = PhysicalCommand(action := actions.numpy()[0], STATUSES[int(status)])
         for name, (column, factor) in self.guard.units.items():
             setattr(command, name, float(action[column]) * factor)
@@ -70,7 +72,7 @@ class Runtime:
             raise InputError(
                 f"an observation is a dict with {', '.join(self.signals)}; this one has no {name}"
             )
-        shape, image = self.signals[name].shape, self.signals[name].is_image
+        shape, image = self._inputs[name].shape, self._inputs[name].is_image
         try:
             values = np.array(observation[name], dtype=None if image else np.float32, order="C")
         except (TypeError, ValueError) as error:

@@ -1,5 +1,6 @@
 """What `vtwm.load` and `vtwm export` take: a run folder, or the name of a task's controller."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,13 @@ from vtwm.runs import Run
 from vtwm.tasks.registry import load_task
 
 
-def load(name: Path | str, network: str | None = None, kind: str | None = None, **settings: Any) -> Any:
-    """`settings` are `task` and its own, such as `rate_hz`; None is unset. A run must be of this `kind`."""
+def load(name: Path | str, network: str | None = None, kinds: Sequence[str] = (), **settings: Any) -> Any:
+    """`settings` are `task` and its own, such as `rate_hz`; None is unset. A run must be of these `kinds`."""
     given = {setting: value for setting, value in settings.items() if value is not None}
     if Path(name).exists() or len(Path(name).parts) != 1:
-        run = Run.open(name, kind)
+        run = Run.open(name)
+        if kinds and run.kind not in kinds:
+            raise InputError(f"{name} is a {run.kind} run, but a {' or a '.join(kinds)} run is needed")
         if given:
             raise InputError(f"{name} is a run, which keeps the {min(given)} that it was trained with")
         return run.load(network)

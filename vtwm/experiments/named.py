@@ -1,6 +1,7 @@
 """Controllers by the names that commands take."""
 
 import inspect
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -40,16 +41,51 @@ def _planned(task: Task, folder: str, budget: float) -> "Policy":
     return loading.planner(loading.saved_model(folder), task)
 
 
+def _limited(task: Task, name: str, budget: float) -> Controller:
+    if not task.limiter:
+        raise InputError(f"the task {task.name} has no hand-written limiter")
+    return task.limiter(controller(task, name, budget), task.interface, budget)
+
+
+def _shielded(task: Task, rest: str, budget: float) -> Controller:
+    from vtwm.shield.controller import Shielded
+    from vtwm.shield.runtime import saved_shield
+
+    folder, inner = shield_and_inner(rest)
+    require_fit(task, shield := saved_shield(Run.open(folder, "shield")), folder)
+    return Shielded(shield, controller(task, inner, budget), budget)
+
+
+def shield_and_inner(rest: str) -> tuple[str, str]:
+    """The parts of RUN:CONTROLLER, either of which may have colons of its own."""
+    for end in (index for index, letter in enumerate(rest) if letter == ":"):
+        if Run(rest[:end]).marker.is_file():
+            return rest[:end], rest[end + 1 :]
+    raise InputError(f"write shield:RUN:CONTROLLER with a shield's run folder, not shield:{rest}")
+
+
+def _fitted_around(task: Task, run: Run) -> str:
+    """The controller that a shield's run names, unless that would import a class."""
+    name = run.settings().get("controller")
+    plain = re.sub("^(noisy:)*", "", str(name))
+    if plain in (*task.controllers(), "still") or (Run(plain).finished and Run(plain).kind == "policy"):
+        return name
+    cause = f"around {name}, which a run's files cannot choose" if name else "with no controller"
+    raise InputError(f"{run.root} was fitted {cause}; name one as shield:{run.root}:CONTROLLER")
+
+
 PREFIXES: dict[str, Callable[[Task, str, float], Any]] = {
     "noisy": _noisy,
+    "limiter": _limited,
+    "shield": _shielded,
     "assisted": _assisted,
     "plan": _planned,
     "assisted-guard": lambda task, world, budget: _assisted(task, world, budget, guard=True),
 }
 """What makes `PREFIX:REST`, from the task, REST and the budget."""
 NAMES = (
-    "one of the task's, a policy's run folder, module:Class, noisy:CONTROLLER, plan:RUN, "
-    "assisted[-guard]:WORLD_MODEL"
+    "one of the task's, a run folder, module:Class, noisy:CONTROLLER, limiter:CONTROLLER, "
+    "shield:RUN:CONTROLLER, plan:RUN, assisted[-guard]:WORLD_MODEL"
 )
 
 
@@ -112,6 +148,8 @@ def _made(task: Task, name: str, budget: float) -> Any:
 
 def _saved(task: Task, folder: str, budget: float) -> Any:
     """What a run folder holds. Each kind of run that controls a robot has its case here."""
+    if (run := Run.open(folder)).kind == "shield":
+        return _shielded(task, f"{folder}:{_fitted_around(task, run)}", budget)
     run = Run.open(folder, "policy")
     from vtwm.policy.methods import saved_policy
 
@@ -179,12 +217,15 @@ def trained_on(arguments: Sequence[str]) -> Origin | None:
 
         layout, run = (module := saved_model(planned[0])).layout, Run(planned[0])
         return Origin(run.root, layout.task, run.settings() | {"rate_hz": layout.rate_hz}, module.inputs())
+    members = [shield_and_inner(x[7:])[0] if x.startswith("shield:") else x for x in members]
     runs = [Run(each) for each in members if each and Run(each).marker.is_file()]
-    if not (run := next((each for each in runs if each.kind == "policy"), None)):
+    if not (run := next((each for each in runs if each.kind in ("policy", "shield")), None)):
         return None
     from vtwm.policy.methods import saved_policy
+    from vtwm.shield.runtime import saved_shield
 
-    settings, policy = Run.open(run.root).settings(), saved_policy(run)
+    settings = Run.open(run.root).settings()
+    policy = saved_shield(run) if run.kind == "shield" else saved_policy(run)
     if isinstance(policy, str):
         return Origin(run.root, settings.get("task"), settings | {"rate_hz": settings.get("rate")})
     layout = policy.interface.layout

@@ -36,7 +36,7 @@ def write_videos(folder: Path, examples: Sequence[Mapping[str, Trace]], trial: T
         for first in range(0, len(panels), PANELS):
             part = f"_part{first // PANELS + 1}" if len(panels) > PANELS else ""
             paths.append(folder / f"{episode_name(panels[0].trace.condition)}{part}.mp4")
-            _encode(paths[-1], _frames(panels[first : first + PANELS], setting), trial.task.rate_hz)
+            encode(paths[-1], _frames(panels[first : first + PANELS], setting), trial.task.rate_hz)
     return paths
 
 
@@ -135,7 +135,7 @@ def _backdrops(
     return drawn(False), drawn(True)
 
 
-def _encode(path: Path, frames: Iterator[np.ndarray], rate_hz: float) -> None:
+def encode(path: Path, frames: Iterator[np.ndarray], rate_hz: float) -> None:
     """H.264 in yuv420p, which browsers and slide programs play."""
     with atomic(path) as scratch, av.open(str(scratch), "w", options={"movflags": "+faststart"}) as container:
         rate = Fraction(rate_hz).limit_denominator(1000)

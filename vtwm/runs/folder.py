@@ -12,6 +12,7 @@ VERSION = 2
 LOADERS = {
     "wm": "vtwm.world.forecaster",
     "policy": "vtwm.policy.methods",
+    "shield": "vtwm.shield.runtime",
     "gelsight": "vtwm.gelsight.estimator",
 }
 """For each kind of run, the module whose `load(run)` gives the object that users call."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from vtwm.control.base import Arrays
 from vtwm.control.interface import Interface
+from vtwm.control.limiter import Limiter
 from vtwm.control.limits import OTHER_LIMIT, Limit
 from vtwm.episodes.schema import Layout
 from vtwm.episodes.signals import Signal
@@ -64,6 +65,8 @@ class Task:
     """Its best controller, from which learning starts."""
     numb_collectors: ClassVar[tuple[str, ...]] = ("noisy:still",)
     """The `collectors` for gel pads with no estimator. They do not read `force`."""
+    limiter: ClassVar[type[Limiter] | None] = None
+    """A hand-written filter on any controller's commands, which `limiter:CONTROLLER` names."""
     measures: ClassVar[Measures] = Measures()
 
     def __init_subclass__(cls) -> None:

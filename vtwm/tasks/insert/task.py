@@ -12,6 +12,7 @@ from vtwm.sim.physics import Physics
 from vtwm.tasks import costs
 from vtwm.tasks.base import Signals, Task
 from vtwm.tasks.insert import conditions, scene
+from vtwm.tasks.insert.limiter import InsertLimiter
 
 STOP = 25.0
 """N, past which the robot's protective stop refuses to press harder."""
@@ -37,6 +38,7 @@ class Insert(Task):
     test_domains = ("id", "geometry", "physics", "combined")
     needs_camera = True
     best = "tuned-feedback"
+    limiter = InsertLimiter
 
     @property
     def free_steps(self) -> int:  # type: ignore[override]

@@ -18,6 +18,7 @@ from vtwm.tasks.lift.camera import LiftCamera
 from vtwm.tasks.lift.conditions import DOMAINS, PAPER_DOMAINS, LiftCondition, condition
 from vtwm.tasks.lift.contacts import LiftContacts
 from vtwm.tasks.lift.explore import Explore, Nudged
+from vtwm.tasks.lift.limiter import LiftLimiter
 from vtwm.tasks.lift.scripted import Feedback, ScriptController, move_towards
 from vtwm.tasks.lift.simulators import LiftSimulator
 from vtwm.tasks.lift.tuned import Reflex, TunedFeedback
@@ -49,6 +50,7 @@ class Lift(Task):
     training_domains = ("broad", "physics", "broad", "combined")
     test_domains = PAPER_DOMAINS
     best = "probe"
+    limiter = LiftLimiter
     numb_collectors = ("script", "noisy:script")
     measures = Measures("lifted", "dropped", "grip_force", "needed_force", metrics.PHASES, metrics.HEADINGS)
 

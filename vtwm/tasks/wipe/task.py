@@ -15,6 +15,7 @@ from vtwm.tasks import costs
 from vtwm.tasks.base import Signals, Task
 from vtwm.tasks.measures import Measures
 from vtwm.tasks.wipe import conditions, scene
+from vtwm.tasks.wipe.limiter import WipeLimiter
 
 LEAST_PRESS = 3.0
 """N along the surface's normal: the band's lower edge, and the force that wipes."""
@@ -48,6 +49,7 @@ class Wipe(Task):
     test_domains = ("id", "geometry", "physics", "combined")
     needs_camera = True
     best = "tuned-feedback"
+    limiter = WipeLimiter
     measures = Measures(headings={"least_press": "least press, N"})
 
     @property

@@ -1,0 +1,229 @@
+"""Chooses a shield's margin: by learn-then-test on executed episodes, or uncertified from recordings."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from vtwm.control.base import Arrays
+from vtwm.control.certificate import Limits
+from vtwm.envs.runner import Trace, opened, traces
+from vtwm.errors import InputError
+from vtwm.experiments import named
+from vtwm.experiments.evaluation import Trial
+from vtwm.policy import replaying
+from vtwm.policy.agent import joined
+from vtwm.results import Cell, Results, Table, numeric
+from vtwm.shield import episodes
+from vtwm.shield.controller import Shielded
+from vtwm.shield.shield import Shield, caution, heights
+from vtwm.stats import conformal
+from vtwm.stats.risk import upper_bound
+
+MARGINS = (0.02, 0.04, 0.06, 0.09, 0.13, 0.18)
+FINALISTS = 2
+HARM = 10
+"""The successes that one violation outweighs, in a choice between margins."""
+NEAR, ALPHA, UNTRIED = -0.3, 0.1, (0.05, 0.25)
+"""From recordings: the excess from which a step counts, the share of episodes that may miss, the range."""
+Flags = dict[str, np.ndarray]
+"""(episodes,) each: `success`, `violated`, and the share of steps `changed`."""
+
+
+@dataclass
+class Certifying:
+    """The episodes that choose a shield's margin and certify it. It learns from none of them.
+
+    Args:
+        tuning_episodes: For each margin that is tried, over all controllers.
+        episodes: For each controller and each of the two margins that are tested.
+        max_violation_rate: The share of episodes with a violation that is to be certified.
+        confidence: Of the certificate.
+    """
+
+    tuning_episodes: int = 192
+    episodes: int = 500
+    max_violation_rate: float = Limits.violation
+    confidence: float = Limits.confidence
+
+    def __post_init__(self) -> None:
+        Limits(self.max_violation_rate, confidence=self.confidence)
+        if not all(1 <= count <= 100_000 for count in (self.tuning_episodes, self.episodes)):
+            raise InputError("certifying: the numbers of episodes must be from 1 to 100,000")
+
+
+def with_margin(shield: Shield, margin: float) -> Shield:
+    (shield := copy.deepcopy(shield)).margin.fill_(margin)
+    return shield
+
+
+def executed(shield: Shield | None, name: str, trial: Trial, count: int) -> Flags:
+    """About `count` episodes of a controller, evenly over the trial's domains."""
+    task, rows = trial.task, []
+    conditions = replace(trial, episodes=-(-count // len(trial.domains))).conditions()
+    controller: Any = named.controller(task, name, trial.budget)
+    controller = Shielded(shield, controller, trial.budget) if shield else controller
+    with opened(task, trial.simulator) as simulator:
+        for first in range(0, len(conditions), simulator.batch_size):
+            batch = list(
+                traces(
+                    task,
+                    controller,
+                    conditions[first : first + simulator.batch_size],
+                    simulator,
+                    trial.errors,
+                )
+            )
+            changed = (controller.history()["reason"] > 0).mean(1) if shield else np.zeros(len(batch))
+            rows += [t.outcome(trial.budget) | {"changed": x} for t, x in zip(batch, changed, strict=True)]
+    return {key: np.array([row[key] for row in rows]) for key in ("success", "violated", "changed")}
+
+
+def example(shield: Shield, name: str, trial: Trial) -> tuple[Trace, Arrays]:
+    """Of the trial's few episodes, a success in which the shield did most, and its history."""
+    controller = Shielded(shield, named.controller(trial.task, name, trial.budget), trial.budget)
+    with opened(trial.task, trial.simulator) as simulator:
+        found = list(
+            traces(
+                trial.task, controller, trial.conditions()[: simulator.batch_size], simulator, trial.errors
+            )
+        )
+    history = controller.history()
+    chosen = np.argmax(
+        [each.outcome(trial.budget)["success"] for each in found] + (history["reason"] > 0).mean(1)
+    )
+    return found[chosen], {key: values[chosen] for key, values in history.items()}
+
+
+def pooled(parts: Sequence[Flags]) -> Flags:
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
+
+def worth(flags: Flags) -> float:
+    return float(flags["success"].mean() - HARM * flags["violated"].mean())
+
+
+def shares(flags: Flags) -> list[Cell]:
+    return [len(flags["success"]), *(float(flags[key].mean()) for key in ("success", "violated", "changed"))]
+
+
+SHARES = ["episodes", "success", "violations", "steps changed"]
+
+
+def learn_then_test(
+    shield: Shield,
+    controllers: Sequence[str],
+    trial: Trial,
+    plan: Certifying,
+    margins: Sequence[float] = MARGINS,
+) -> tuple[dict[str, Any], Results]:
+    """The certificate, with the margin to use, and its tables.
+
+    Tuning episodes pick the finalists, which share the error probability on fresh ones. A finalist passes
+    only if it does around every controller, which takes no further share (an intersection-union test).
+    """
+    tuning, count = replace(trial, stream="tuning"), -(-plan.tuning_episodes // len(controllers))
+    tried: dict[float, Flags] = {}
+    for margin in margins:
+        tried[margin] = pooled([executed(with_margin(shield, margin), x, tuning, count) for x in controllers])
+        if sum(not flags["violated"].any() for flags in tried.values()) == FINALISTS:
+            break  # wider ones would only cost successes
+    finalists = sorted(sorted(tried, key=lambda margin: (worth(tried[margin]), margin))[-FINALISTS:])
+    fresh, delta = replace(trial, stream="calibration"), (1 - plan.confidence) / len(finalists)
+    tested = {
+        m: {x: executed(with_margin(shield, m), x, fresh, plan.episodes) for x in controllers}
+        for m in finalists
+    }
+    bounds = {
+        margin: {x: upper_bound(int(f["violated"].sum()), len(f["violated"]), delta) for x, f in own.items()}
+        for margin, own in tested.items()
+    }
+    passed = [margin for margin in finalists if max(bounds[margin].values()) <= plan.max_violation_rate]
+    chosen = max(passed or finalists, key=lambda m: (worth(pooled([tried[m], *tested[m].values()])), m))
+
+    source = f"simulator {trial.simulator} ({', '.join(trial.domains)}; {trial.setting()})"
+    certificate = certificate_of(
+        shield, chosen, bounds[chosen], Limits(plan.max_violation_rate, confidence=plan.confidence), source
+    )
+    rows: list[list[Cell]] = [
+        [margin, name, *shares(flags), numeric(f"{bounds[margin][name]:.2%}", bounds[margin][name])]
+        for margin, own in tested.items()
+        for name, flags in own.items()
+    ]
+    tables = {
+        "tuning": Table(
+            "Margins on tuning episodes", ["margin", *SHARES], [[m, *shares(f)] for m, f in tried.items()]
+        ),
+        "certificate": Table(
+            f"On fresh episodes of {source}", ["margin", "controller", *SHARES, "violation bound"], rows
+        ),
+    }
+    metrics = {f"executed/{key}": float(x.mean()) for key, x in pooled(list(tested[chosen].values())).items()}
+    return certificate, _results(certificate, tables, metrics)
+
+
+def certificate_of(
+    shield: Shield, margin: float, bounds: Mapping[str, float], limits: Limits, source: str | None
+) -> dict[str, Any]:
+    """`bounds` are on the rate of violations around each controller; with none, nothing was executed."""
+    sides, certified = shield.sides, bool(bounds) and max(bounds.values()) <= limits.violation
+    units = [getattr(sides.layout.signals.get(side.signal), "unit", "N") for side in sides.each]
+    kept = ", ".join(f"{side} {unit}".strip() for side, unit in zip(sides.each, units, strict=True))
+    if certified:
+        verdict = (
+            f"Certified at {limits.confidence:.0%} confidence: around {' or '.join(bounds)}, at most "
+            f"{limits.violation:.1%} of episodes like those of {source} break a limit. "
+            "That says nothing of other controllers, conditions or robots."
+        )
+    elif bounds:
+        verdict = (
+            f"Not certified: on {source}, the bound on the rate of violations is {max(bounds.values()):.1%}, "
+            f"over {limits.violation:.1%}."
+        )
+    else:
+        verdict = (
+            "Not yet certified: it has never acted. Run it under a force limit of your own, "
+            "and give those episodes to `vtwm shield certify`."
+        )
+    facts = {"certified": certified, "margin": margin, "violation_bounds": dict(bounds), "source": source}
+    facts |= {"max_violation_rate": limits.violation, "confidence": limits.confidence}
+    return facts | {"statement": f"The shield is to keep {kept}, with a margin of {margin:.3g}. {verdict}"}
+
+
+def _results(certificate: dict[str, Any], tables: dict[str, Table], metrics: dict[str, float]) -> Results:
+    metrics |= {f"shield/{name}": float(certificate[name]) for name in ("margin", "certified")}
+    return Results(metrics, tables, notes=[certificate["statement"]])
+
+
+@torch.no_grad()
+def misses(shield: Shield, recordings: Sequence[episodes.Seen]) -> np.ndarray:
+    """(episodes,): the least margin, from 0, under which no signal near its limit passed its bound."""
+    found = []
+    for replayed in episodes.replayed(shield, recordings):
+        rows = replaying.with_features(shield, [replayed])[0]
+        planes = shield.planes(
+            joined(shield.observer(rows["/features"][:-1].float())), rows["/measured"][:-1]
+        )
+        bound = heights(
+            planes[:, -1], shield.output_of(shield.command_of(rows.action[1:]), rows["/base"][:-1])
+        ).amax(2)
+        excess = rows["/excess"][1:]
+        counted = (excess > NEAR) & (bound < 0) & (rows["/step"][1:, None] >= shield.sides.first)
+        found.append(float(((excess - bound) / caution(planes, 0) * counted).relu().max()))
+    return np.array(found)
+
+
+def from_recordings(
+    shield: Shield, held_out: Sequence[episodes.Seen], margin: float | None
+) -> tuple[dict[str, Any], Results]:
+    """Unless it is given, the margin is the one that covers most episodes that trained nothing."""
+    scores = misses(shield, held_out)
+    margin = float(np.clip(conformal.margin(scores, ALPHA), *UNTRIED)) if margin is None else margin
+    certificate = certificate_of(shield, margin, {}, Limits(), None)
+    covered = float((scores <= margin).mean()) if len(scores) else np.nan
+    title = "Recorded episodes in which the bound held wherever it allowed an action near a limit"
+    table = Table(title, ["margin", "episodes", "share"], [[margin, len(scores), covered]])
+    return certificate, _results(certificate, {"recorded": table}, {"recorded/covered": covered})
