@@ -39,23 +39,28 @@ def means(episodes: Sequence[Experience]) -> dict[str, float]:
 
 
 def better(new: Tensor, best: Tensor, start: Tensor) -> bool:
-    """By successes, then by return, on the episodes of `scores` that all three have.
+    """Than the `best` so far: by successes where they differ by more than chance, and else by return.
 
-    To replace its `start`, a policy must beat it by more than chance, with little more strain.
+    It must also succeed as often as its `start`, with little more strain, and beat it by more than chance.
     """
     if not len(best):
         return True
     new, best, start = (each[: min(len(new), len(best))] for each in (new, best, start))
-    if (new - best)[:, :2].nan_to_num().sum(0).tolist() <= [0, 0]:
+    gain, chance = _gain(new, best)
+    if gain[0 if gain[0].abs() > chance[0] else 1] <= 0:
         return False
     if not len(start):
         return True
-    both = (new - start)[:, 2].isfinite()
-    if new[both, 2].sum() > STRAIN * start[both, 2].sum():
-        return False
-    gains = (new - start)[:, :2].nan_to_num()
-    chance = stats.t.ppf(0.95, max(len(gains) - 1, 1)) * gains.std(0) / len(gains) ** 0.5
-    return bool((gains.mean(0) > chance).any())
+    (gain, chance), both = _gain(new, start), (new - start)[:, 2].isfinite()
+    return bool(
+        gain[0] >= 0 and (gain > chance).any() and new[both, 2].sum() <= STRAIN * start[both, 2].sum()
+    )
+
+
+def _gain(new: Tensor, old: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean gain in success and in return, and what chance would exceed one time in twenty."""
+    gains = (new - old)[:, :2].nan_to_num()
+    return gains.mean(0), stats.t.ppf(0.95, max(len(gains) - 1, 1)) * gains.std(0) / len(gains) ** 0.5
 
 
 def described(figures: dict[str, float]) -> str:
