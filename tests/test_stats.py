@@ -45,12 +45,12 @@ def test_leaving_each_score_out_covers_exactly_the_promised_share(scores, percen
 
 @given(distinct_scores)
 def test_p_values_of_exchangeable_scores_are_uniform(scores):
-    found = [conformal.p_values(np.delete(scores, i), scores[i : i + 1])[0] for i in range(len(scores))]
+    found = [conformal.p_values([np.delete(scores, i)], scores[None, [i]])[0] for i in range(len(scores))]
     np.testing.assert_allclose(sorted(found), np.arange(1, len(scores) + 1) / len(scores))
 
 
 def test_a_tie_does_not_count_as_unusual():
-    assert conformal.p_values(np.zeros(9), np.array([0.0, 1.0])).tolist() == [1.0, 0.1]
+    assert conformal.p_values([np.zeros(4), np.ones(5)], np.array([[0, 1], [1, 2]])).tolist() == [1.0, 0.1]
 
 
 def test_one_missed_frame_loses_its_whole_trajectory():

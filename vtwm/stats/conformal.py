@@ -1,6 +1,7 @@
 """Split conformal calibration with one score a trajectory."""
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -27,10 +28,11 @@ def margin(scores: np.ndarray, alpha: float) -> float:
     return max(quantile(scores, alpha), 0.0)
 
 
-def p_values(calibration: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """For each score, a p-value against the hypothesis that it is exchangeable with `calibration`."""
-    at_least = len(calibration) - np.searchsorted(np.sort(calibration), scores, side="left")
-    return (at_least + 1) / (len(calibration) + 1)
+def p_values(folds: Sequence[np.ndarray], scores: np.ndarray) -> np.ndarray:
+    """(B,) against exchangeability with the calibration scores in `folds`. `scores` is (folds, B)."""
+    pairs = zip(folds, scores, strict=True)
+    at_least = np.sum([len(known) - np.searchsorted(np.sort(known), own) for known, own in pairs], axis=0)
+    return (at_least + 1) / (sum(map(len, folds)) + 1)
 
 
 def trajectory_maxima(scores: np.ndarray, trajectory: np.ndarray) -> np.ndarray:

@@ -51,7 +51,7 @@ class Bands:
         self.usual = {name: np.quantile(values, [0.5, 0.95]) for name, values in self.alarms.items()}
         self.level = calibration.alpha * min((calibration.shares[name] for name in self.alarms), default=1)
         joined = self._joined(self.alarms) if self.alarms else np.zeros(len(self.folds))
-        self.joined = [np.sort(joined[self.folds == fold]) for fold in range(self.members)]
+        self.joined = [joined[self.folds == fold] for fold in range(self.members)]
 
     def around(self, name: str, predicted: Signals) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper end of a signal's band, (B, T, channels) each."""
@@ -95,9 +95,7 @@ class Bands:
         if not self.alarms:
             return np.ones(next(iter(watched.predicted.values())).shape[1])
         joined = self._joined({name: _array(watched.alarms[name]) for name in self.alarms})
-        pairs = zip(self.joined, joined, strict=True)
-        as_unusual = np.sum([len(known) - np.searchsorted(known, own) for known, own in pairs], axis=0)
-        return (1 + as_unusual) / (len(self.folds) + 1)
+        return conformal.p_values(self.joined, joined)
 
 
 def _array(values: Tensor) -> np.ndarray:
