@@ -2,17 +2,14 @@ import gc
 import os
 import resource
 
-gc.disable()  # searching the imports' many lasting objects for cycles would double their time
-
 import pytest
 from filelock import FileLock
 from hypothesis import settings
-from PIL import Image
 
 import lifting
 import made_up
 import toy_grasps
-from helpers import vtwm
+from helpers import UNDRAWN, vtwm
 
 os.environ["WANDB_MODE"] = "disabled"
 # Once imported, ONNX Runtime calls its makers from a thread now and then, which test_tracking.py would catch.
@@ -21,10 +18,16 @@ settings.register_profile("quick", derandomize=True, max_examples=30, deadline=N
 settings.load_profile("quick")
 
 
-def pytest_collection_finish():
-    gc.freeze()
-    gc.set_threshold(20_000)
-    gc.enable()
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Searching the imports' many lasting objects for cycles would double their time."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
 
 
 @pytest.fixture(scope="session")
@@ -67,10 +70,7 @@ def toy_run(once, toy_store):
 
 @pytest.fixture
 def undrawn(monkeypatch):
-    """Leave figures empty: drawing them is half the cost of a tiny run."""
-    monkeypatch.setattr(
-        "matplotlib.figure.Figure.savefig", lambda figure, to, **_: Image.new("1", (1, 1)).save(to, "png")
-    )
+    monkeypatch.setattr(*UNDRAWN)
 
 
 @pytest.fixture(scope="session")

@@ -3,12 +3,15 @@
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from vtwm.cli.main import main
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared recordings in ../shared are absent")
+UNDRAWN = "matplotlib.figure.Figure.savefig", lambda figure, to, **_: Image.new("1", (1, 1)).save(to, "png")
+"""A patch that leaves figures empty: drawing them is half the cost of a tiny run."""
 
 
 def vtwm(*args):

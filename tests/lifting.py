@@ -1,11 +1,19 @@
 """Tiny runs on the built-in simulator, which the policy tests share."""
 
-from helpers import vtwm
+from unittest import mock
+
+from helpers import UNDRAWN, vtwm
 
 QUIET = ["--trainer.enable_progress_bar=false"]
 JUDGING = ["--judging.test_episodes=2"]
 
 
+def brief_lifts():
+    """Every phase in a third of the steps, for commands whose episodes nothing learns from."""
+    return mock.patch.multiple("vtwm.tasks.lift.task.Lift", seconds=2.7, control=range(44, 52))
+
+
+@mock.patch(*UNDRAWN)
 def fit_world(store, run, *options):
     tiny = [
         "--trainer.max_epochs=1",

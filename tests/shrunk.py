@@ -1,10 +1,9 @@
 """Real commands at a size that tests can afford."""
 
 from contextlib import nullcontext
-from unittest import mock
 
 from helpers import vtwm
-from vtwm.tasks.lift.task import Lift
+from lifting import brief_lifts
 
 TRAINING = [
     "--trainer.max_epochs=1",
@@ -28,8 +27,6 @@ SMALL = {
     "certify": ["--episodes=4"],
     "study": ["--list"],
 }
-BRIEF_LIFT = {"seconds": 2.7, "control": range(44, 52)}
-"""Every phase in a third of the steps, for commands whose episodes nothing learns from."""
 
 
 def run_small(words, *more):
@@ -47,6 +44,6 @@ def run_small(words, *more):
         )
     if words[:2] == ["gelsight", "synthetic"] and "--task" in words:
         return vtwm(*words, "--presses=10", *more)
-    judging = words[0] in ("evaluate", "certify", "recalibrate") or "=paper/" in " ".join(map(str, words))
-    with mock.patch.multiple(Lift, **BRIEF_LIFT) if judging else nullcontext():
+    judging = words[0] in ("evaluate", "certify", "recalibrate") or "paper/" in " ".join(map(str, words))
+    with brief_lifts() if judging else nullcontext():
         vtwm(*words, *SMALL.get(" ".join(words[:2]), SMALL.get(words[0], [])), *more)

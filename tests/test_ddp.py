@@ -4,13 +4,17 @@ import subprocess
 import sys
 
 import pytest
+from lightning import Trainer
 
 import made_up
 import toy_grasps
-from toy_grasps import read, scored_in_one_process
+from toy_grasps import read
+from vtwm import load
+from vtwm.callbacks.bands import BandCalibration
 from vtwm.callbacks.conformal import ConformalCalibration
 from vtwm.datamodules.frames import FrameDataModule
 from vtwm.datamodules.windows import WindowDataModule
+from vtwm.runs.trainer import quieten
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 SCRIPT = """
@@ -22,6 +26,18 @@ Results.png = Results.pdf = lambda *_: b""
 for sys.argv[1:] in {commands}:
     assert main() == 0
 """
+
+
+def scored_in_one_process(run, datamodule, calibrating=BandCalibration):
+    """The defined metrics and the calibration that a run's weights get without DDP."""
+    quieten()
+    model, calibrator = load(run).model, calibrating()
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    trainer = Trainer(accelerator="cpu", callbacks=[calibrator], **quiet)
+    (validation,) = trainer.validate(model, datamodule, verbose=False)
+    trainer.test(model, datamodule, verbose=False)
+    metrics = {name: value for name, value in (model.results.metrics | validation).items() if value == value}
+    return metrics, calibrator.calibration
 
 
 @pytest.fixture(scope="module")

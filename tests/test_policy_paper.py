@@ -10,7 +10,7 @@ import yaml
 
 import vtwm as package
 from helpers import refusal, vtwm
-from lifting import fit_policy, fit_world, policy_command
+from lifting import brief_lifts, fit_world, policy_command
 from vtwm import conf
 from vtwm.datamodules.batches import Batches, PackedEpisodes
 from vtwm.datamodules.windows import WindowSampler
@@ -35,6 +35,12 @@ SHORT = [
     "--model.cloning=4",
 ]
 pytestmark = pytest.mark.usefixtures("undrawn")
+
+
+@brief_lifts()
+def fit_policy(run, *options):
+    vtwm(*policy_command(run, *options))
+    return run
 
 
 def trained(root):
@@ -73,7 +79,7 @@ def test_the_vision_preset_needs_a_vision_only_model(paper_world, lift_store, tm
     command = policy_command(tmp_path / "run", "--config=paper/policy_vision", *SHORT)
     assert "trained with both" in refusal(capsys, *command, "--world_model", paper_world)
     world = fit_world(lift_store, tmp_path / "world", "--config=paper/wm_vision")
-    vtwm(*command, "--world_model", world)
+    fit_policy(tmp_path / "run", "--config=paper/policy_vision", *SHORT, "--world_model", world)
     runtime, episode = package.load(tmp_path / "run"), first_episode(lift_store)
     actions = []
     for force in (0, 5):

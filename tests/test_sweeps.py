@@ -58,7 +58,7 @@ def test_an_agents_none_is_null(capsys):
     "path", [p for p in SHIPPED if Sweep.read(p).command[0] == "wm"], ids=lambda p: p.stem
 )
 def test_a_shipped_sweep_runs_and_its_metric_exists(path, toy_store, tmp_path):
-    short = ["--trainer.max_steps=1", "--trainer.enable_progress_bar=false"]
+    short = ["--trainer.max_steps=1", "--data.batch_size=8", "--trainer.enable_progress_bar=false"]
     vtwm("sweep", f"sweeps/{path.stem}", "--count=1", "--out", tmp_path, "--data.root", toy_store, *short)
     (run,) = runs_in(tmp_path)
     assert Sweep.read(path).metric in read(run)

@@ -3,11 +3,8 @@
 import json
 
 import numpy as np
-from lightning import Trainer
 
 from helpers import vtwm
-from vtwm import load
-from vtwm.callbacks.bands import BandCalibration
 from vtwm.episodes.presses import press
 from vtwm.episodes.schema import Episode
 from vtwm.episodes.signals import STANDARD
@@ -92,17 +89,6 @@ def fit_command(data, *options):
 def fit(data, run, *options):
     vtwm(*fit_command(data, f"--run_dir={run}", *options))
     return run
-
-
-def scored_in_one_process(run, datamodule, calibrating=BandCalibration):
-    """The defined metrics and the calibration that a run's weights get without DDP."""
-    model, calibrator = load(run).model, calibrating()
-    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-    trainer = Trainer(accelerator="cpu", callbacks=[calibrator], **quiet)
-    (validation,) = trainer.validate(model, datamodule, verbose=False)
-    trainer.test(model, datamodule, verbose=False)
-    metrics = {name: value for name, value in (model.results.metrics | validation).items() if value == value}
-    return metrics, calibrator.calibration
 
 
 def read(run, name="metrics"):
