@@ -34,7 +34,7 @@ def add_episode_options(parser: argparse.ArgumentParser, seed: int | None = 0) -
     add(
         "--lowering",
         choices=("hold", "squeeze"),
-        help="hold the lift's grip while lowering, or keep squeezing as the study does (default: hold)",
+        help="hold the lift's grip while lowering, or keep squeezing as Ma and Peng do (default: hold)",
     )
     add("--simulator", default="builtin", metavar="NAME", help="builtin (default), or for the lift robosuite")
 

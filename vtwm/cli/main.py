@@ -27,7 +27,7 @@ COMMANDS = {
     "certify": "bound a controller's rates of violations and failures",
     "export": "write a policy as ONNX",
     "gelsight": "estimate force from GelSight images",
-    "study": "run every experiment of the study, with its presets beside the defaults",
+    "study": "repeat Ma and Peng's study of lifting, with its presets beside the defaults",
     "report": "write one HTML page from runs, sweeps and evaluations",
 }
 

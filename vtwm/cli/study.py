@@ -100,7 +100,7 @@ def _log(step: Step, root: Path) -> Path:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="vtwm study", description="Run the study's experiments. Run it again to continue."
+        prog="vtwm study", description="Repeat Ma and Peng's study of lifting. Run it again to continue."
     )
     add = parser.add_argument
     add("--size", choices=SIZES, default="quick", help="(default: quick)")
