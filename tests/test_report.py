@@ -34,6 +34,12 @@ def test_a_page_holds_its_runs_figures_and_averages_their_seeds(toy_store, toy_r
     assert str(tmp_path) not in html
 
 
+def test_the_summary_has_learned_policies_and_signals_of_any_name(policy_run, named_run, tmp_path):
+    summary = page(tmp_path, policy_run, named_run).partition('id="runs"')[0].replace("<wbr>", "")
+    assert "vtwm policy on lift" in summary and "executed/success" in summary
+    assert all(f"test/torque_{name}" in summary for name in ("ratio", "margin", "coverage_trajectory"))
+
+
 @pytest.mark.parametrize("task", ["lift", "wipe", None])
 def test_the_studys_tables_stand_only_beside_its_task(task, tmp_path):
     Results(task=task).save(tmp_path / "results")

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from vtwm.results import Cell, Results, Table, numeric
 
 HEADLINES = re.compile(
-    r"test\w*/(force_ratio|peak_ratio)|test(_id)?/peak_margin|executed/(episodes|success|grip_force|lifted|violated)"
+    r"test\w*/(force_ratio|peak_ratio)|test_id/peak_margin|test/\w+_(ratio|margin)"
+    r"|executed/(episodes|success|grip_force|lifted|violated)"
     r"|test(_sphere|_flat|_sharp|_batch_6|_held_out)?/force_mae"
 )
 """The metrics of a run that a comparison shows."""

@@ -116,22 +116,23 @@ def _section(folder: Path, name: str) -> Section:
 
 
 def _summary(runs: dict[Path, Section]) -> list[Table]:
-    """A table for each kind of run and store, with a row for the runs that differ only in their seed."""
+    """A table for each kind of run and task or store. Runs that differ only in their seed share a row."""
     groups: dict[tuple[str, str], dict[str, dict[object, Path]]] = {}
     for folder, section in runs.items():
-        if not any(name.startswith("valid/") for name in read_json(Run(folder).metrics)):
+        if not any(name.startswith(("valid/", "executed/")) for name in read_json(Run(folder).metrics)):
             continue  # a recalibrated copy
         shared = {key: value for key, value in section.settings.items() if not key.startswith(SEEDED)}
-        table = groups.setdefault((Run(folder).kind, str(shared.get("data.root"))), {})
+        source = shared.get("task") or shared.get("env") or shared.get("data.root")
+        table = groups.setdefault((Run(folder).kind, str(source)), {})
         # A repeat of a seed is no further evidence.
         row = table.setdefault(json.dumps(shared, sort_keys=True, default=str), {})
         row.setdefault(section.settings.get("seed_everything"), folder)
     tables = []
-    for (kind, store), members in groups.items():
+    for (kind, source), members in groups.items():
         rows = {}
         for first, *others in (row.values() for row in members.values()):
             name = runs[first].name + f" and {len(others)} more" * bool(others)
             rows[name] = [read_json(Run(folder).metrics) for folder in (first, *others)]
-        title = f"vtwm {kind} on {'/'.join(Path(store).parts[-2:])}: mean ± standard deviation over seeds"
+        title = f"vtwm {kind} on {'/'.join(Path(source).parts[-2:])}: mean ± standard deviation over seeds"
         tables.append(compare(title, rows).tables["comparison"])
     return tables
