@@ -158,9 +158,9 @@ class Lift(Task):
     def cost(self, signals: Signals, budget: np.ndarray) -> np.ndarray:
         """Of the grip on a raised object, of nearing the budget, of slipping, and of a drop."""
         grip, load = self.strain(signals), signals["force"][..., spec.SHEARS_UP].mean(axis=2).clip(0)
-        # A grip far above the load costs most, so that thrift with light objects does not drop heavy ones.
-        gripping = np.minimum((0.1 * grip + 0.8 * np.maximum(grip - 3 * load, 0)) / spec.BUDGET, 0.7)
-        slipping = np.minimum(signals["slip"][..., 0] / 0.002, 1)
+        # Only a grip far above the load costs, so that thrift with light objects does not drop heavy ones.
+        gripping = np.minimum(0.6 * np.maximum(grip - 4 * load - 0.8, 0) / spec.BUDGET, 0.7)
+        slipping = np.minimum(signals["slip"][..., 0] / 0.0007, 1)
         pressing = costs.pressing(signals["peak"].max(axis=2) / budget)
         return gripping + slipping + pressing + costs.onsets(self.failed(signals))
 
