@@ -1,6 +1,6 @@
 """`plan:RUN` beside its own prior policy under `realistic` sensors, and the time of its step on one core.
 
-vtwm policy fit --task insert --demonstrator script --episodes 300 --judging.validations 1 --run_dir RUN
+vtwm policy fit --task insert --demonstrator script --episodes 300 --run_dir RUN
 python benchmarks/planner.py RUN --episodes 100
 
 A world model's run has no policy, so its planner stands beside the task's `script`.

@@ -26,7 +26,7 @@ from vtwm.planning import loading
 from vtwm.planning.costs import TaskCost, UsersCost
 from vtwm.planning.learned import LearnedModel
 from vtwm.planning.mppi import MPPI
-from vtwm.planning.planner import MARGIN, Planner
+from vtwm.planning.planner import Planner
 from vtwm.planning.protocols import Rollout
 from vtwm.policy.agent import joined
 from vtwm.policy.networks import HORIZON
@@ -40,10 +40,10 @@ class Integrator:
 
     reads, state_size = ("x",), 1
 
-    def __init__(self, prior=0.0, scale=0.0):
+    def __init__(self, prior=0.0):
         signals = Signal("x", (1,), "m", "forecast"), Signal("action", (1,), role="action")
         self.guard = Guard(Interface(Layout.of({"x": (1,), "action": (1,)}, (), 10.0, signals), (0,)))
-        self.prior, self.scale, self.units = prior, scale, {"x": torch.tensor([0.002])}
+        self.prior, self.units = prior, {"x": torch.tensor([0.05])}
 
     def observe(self, state, reading):
         return reading["x"]
@@ -52,13 +52,13 @@ class Integrator:
         def rollout(offsets):
             actions = (self.prior + offsets).clamp(-1, 1)
             x = state[:, None, None] + actions.cumsum(2)
-            return Rollout(actions, Signals(x=x, x_scale=torch.full_like(x, self.scale)))
+            return Rollout(actions, Signals(x=x))
 
         return rollout
 
 
-def planning(cost, limits=lambda budget: [], solver=THOROUGH, **model):
-    return Planner(Integrator(**model), UsersCost(cost), limits, solver)
+def planning(cost, limits=lambda budget: [], solver=THOROUGH, margin=0, **model):
+    return Planner(Integrator(**model), UsersCost(cost), limits, solver, margin)
 
 
 def positions(planner, x, steps):
@@ -82,13 +82,18 @@ def test_it_finds_the_linear_quadratic_regulator_in_any_unit_of_cost(x, effort, 
     assert positions(planner, x, 1)[0] - x == pytest.approx(-gain * x, abs=0.02)
 
 
-@pytest.mark.parametrize(
-    ("goal", "scale", "rest"), [(3, 0, 0.5), (-3, 0, -0.2), (3, 1, 0.5 - MARGIN), (0.3, 0, 0.3)]
-)
-def test_it_comes_as_near_its_goal_as_the_limits_allow(goal, scale, rest):
-    path = positions(planning(towards(goal), lambda _: [Limit("x", -0.2, 0.5)], scale=scale), 0, 5)
+@pytest.mark.parametrize(("goal", "margin", "rest"), [(3, 0, 0.5), (-3, 0, -0.2), (3, 4, 0.3), (0.3, 0, 0.3)])
+def test_it_comes_as_near_its_goal_as_the_limits_allow(goal, margin, rest):
+    path = positions(planning(towards(goal), lambda _: [Limit("x", -0.2, 0.5)], margin=margin), 0, 5)
     assert path[-1] == pytest.approx(rest, abs=THOROUGH.noise / THOROUGH.iterations)
     assert -0.21 < path.min() <= path.max() < 0.51
+
+
+def test_a_limit_outweighs_a_cost_that_most_plans_escape_by_breaking_it():
+    def cost(signals, actions):
+        return (signals["x"][:, 0, 0] < -0.3).float()
+
+    assert positions(planning(cost, lambda _: [Limit("x", high=-0.6)]), 0, 1)[0] < -0.55
 
 
 def test_a_limit_holds_from_its_first_observation_on():
@@ -173,6 +178,17 @@ def test_with_no_offsets_a_plan_is_the_actors_and_has_the_learners_values(policy
     torch.testing.assert_close(last[:, 1], networks.imagined_value(start, base, agent.output(joined(start))))
 
 
+def test_a_true_description_gives_back_the_targets(policy_run):
+    networks = loading.saved_model(policy_run).kept
+    observer = networks.agent.observer
+    rows = {
+        name: torch.linspace(-1, 2, 4 * s.width).view(4, -1) for name, s in observer.world.numeric.items()
+    }
+    targets = LearnedModel(networks).targets(observer.described(rows))
+    torch.testing.assert_close(targets["height"], rows["height"])
+    assert not targets.keys() & {"force", "peak", "dropped"}
+
+
 def test_it_plans_with_the_round_that_a_run_hands_over_or_else_with_its_last(policy_run):
     learner = loading.saved_model(policy_run)
     assert loading.planner(learner, None).model.networks is learner.kept
@@ -228,6 +244,7 @@ def test_evaluate_refuses_a_run_of_another_task_or_kind(policy_run, lift_world, 
         ({"cost": "torque"}, "must be a function"),
         ({"limits": [Limit("jam", high=0.5)]}, "a limit is on jam"),
         ({"limits": {"torque": 2}}, "list of"),
+        ({"margin": -1}, "margin must be"),
         ({"samples": 0}, "samples must be"),
         ({"noise": np.nan}, "noise must be"),
         ({"sample": 8}, "no setting sample"),

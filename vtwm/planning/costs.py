@@ -13,11 +13,16 @@ from vtwm.errors import InputError
 from vtwm.planning.protocols import Rollout
 from vtwm.tasks.base import Task
 
+STRICT = 300.0
+"""A `penalty` that hardly any gain in cost is worth."""
+
 
 @dataclass
 class LearnedCost:
     noise: float = 1.0
     """A planner that trusted the critics' every preference would follow their errors."""
+    penalty: float = 10.0
+    """The critics know of the limits already."""
 
     def __call__(self, rollout: Rollout, step: Tensor, budget: Tensor) -> Tensor:
         assert rollout.value is not None
@@ -30,6 +35,7 @@ class TaskCost:
 
     task: Task
     noise: float = 0.0
+    penalty: float = STRICT
 
     def __call__(self, rollout: Rollout, step: Tensor, budget: Tensor) -> Tensor:
         assert rollout.past is not None
@@ -55,6 +61,7 @@ class UsersCost:
     function: Callable[[Signals, Tensor], Any]
     """From the signals (N, T, channels) and actions (N, T, A) of N plans to their costs, (N,) or (N, T)."""
     noise: float = 0.0
+    penalty: float = STRICT
 
     def __call__(self, rollout: Rollout, step: Tensor, budget: Tensor) -> Tensor:
         # Copies, as the function may change them in place.

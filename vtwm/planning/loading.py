@@ -14,7 +14,7 @@ from vtwm.planning.costs import LearnedCost, TaskCost, UsersCost
 from vtwm.planning.forecasting import ForecastModel
 from vtwm.planning.learned import LearnedModel
 from vtwm.planning.mppi import MPPI
-from vtwm.planning.planner import Planner
+from vtwm.planning.planner import MARGIN, Planner
 from vtwm.policy.learner import Learner
 from vtwm.policy.networks import Networks
 from vtwm.runs import Run
@@ -25,7 +25,7 @@ from vtwm.touch.pads import TOUCHES
 from vtwm.world.ensemble import Ensemble
 from vtwm.world.module import WorldModel
 
-AROUND_A_POLICY = MPPI(samples=32, horizon=3, iterations=1, noise=0.5)
+AROUND_A_POLICY = MPPI(samples=16, horizon=3, iterations=1, noise=0.7)
 """A learned prior is near the best plan, and its model knows little of what lies far from it."""
 
 
@@ -50,6 +50,7 @@ def planner(
     task: Task | None,
     cost: Callable[..., Any] | None = None,
     limits: Sequence[Limit] = (),
+    margin: float = MARGIN,
     **solver: Any,
 ) -> Planner:
     """A user's `cost` replaces the reward, `limits` join the task's, and `solver` sets fields of `MPPI`."""
@@ -64,13 +65,15 @@ def planner(
     if isinstance(module, Learner):
         model, usual = LearnedModel(_networks(module)), AROUND_A_POLICY
         return Planner(
-            model, UsersCost(cost) if cost else LearnedCost(), all_limits, replace(usual, **solver)
+            model, UsersCost(cost) if cost else LearnedCost(), all_limits, replace(usual, **solver), margin
         )
     if task:
         module.check_layout(task.layout, f"the task {task.name}")
     guard = task.guard() if task else Guard(_recorded_interface(module))
     forecasts = ForecastModel(module, guard, module.cameras if task and not task.needs_camera else ())
-    return Planner(forecasts, UsersCost(cost) if cost else _reward(module, task), all_limits, MPPI(**solver))
+    return Planner(
+        forecasts, UsersCost(cost) if cost else _reward(module, task), all_limits, MPPI(**solver), margin
+    )
 
 
 def _networks(learner: Learner) -> Networks:
@@ -102,7 +105,7 @@ def load(folder: Path | str, **settings: Any) -> Runtime:
     """`settings` are `planner`'s, or else `task` and its own."""
     own = {
         name: settings.pop(name)
-        for name in ("cost", "limits", *(x.name for x in fields(MPPI)))
+        for name in ("cost", "limits", "margin", *(x.name for x in fields(MPPI)))
         if name in settings
     }
     module = saved_model(folder)

@@ -12,24 +12,28 @@ from vtwm.control.policy import Policy
 from vtwm.errors import InputError
 from vtwm.planning.mppi import MPPI
 from vtwm.planning.protocols import Cost, Model, Rollout
-from vtwm.world.network import SCALE
 
 TEMPERATURE = 0.05
-"""As a share of how far the median plan costs more than the best, so that a cost may have any unit."""
-PENALTY = 10.0
-"""The energy of passing a limit by one fair error, for all of a plan."""
-MARGIN = 0.1
-"""The share of a forecast's scale by which it must clear a limit. A scale is about the largest error."""
+"""As a share of how far the average plan costs more than the best, so that a cost may have any unit."""
+MARGIN = 3.0
+"""Fair errors by which a forecast must clear a limit. They are fixed, so no plan can shrink them."""
 
 
 class Planner(Policy):
     def __init__(
-        self, model: Model, cost: Cost, limits: Callable[[Any], Sequence[Limit]], solver: MPPI
+        self,
+        model: Model,
+        cost: Cost,
+        limits: Callable[[Any], Sequence[Limit]],
+        solver: MPPI,
+        margin: float = MARGIN,
     ) -> None:
         """`limits` is as a task's: a function of the budget."""
         super().__init__(model.guard, model.reads)
         self.model, self.cost, self.limits, self.solver = model, cost, limits, solver
-        self.state_size = model.state_size
+        self.state_size, self.margin = model.state_size, margin
+        if not isinstance(margin, int | float) or not 0 <= margin <= 1000:
+            raise InputError(f"the planner's margin must be from 0 to 1000, not {margin!r}")
         for limit in limits(self.interface.budget or 1.0):
             if limit.signal not in model.units:
                 raise InputError(
@@ -42,28 +46,26 @@ class Planner(Policy):
     def act(self, state: Tensor, step: Tensor, budget: Tensor) -> Tensor:
         def energy(rollout: Rollout) -> Tensor:
             costs = standardised(self.cost(rollout, step, budget), self.cost.noise)
-            return costs / TEMPERATURE + PENALTY * self.excess(rollout, step, budget)
+            return costs / TEMPERATURE + self.cost.penalty * self.excess(rollout, step, budget)
 
         imagine, columns = self.model.imagine(state, step, budget), self.interface.command
         return self.solver.solve(imagine, energy, len(state), len(columns))[:, 0, columns]
 
     def excess(self, rollout: Rollout, step: Tensor, budget: Tensor) -> Tensor:
-        """(B, K): by how many fair errors a plan's steps pass the limits, on average."""
+        """(B, K): by how many fair errors a plan's steps come too near the limits, on average."""
         total, signals = torch.zeros(rollout.actions.shape[:3]), rollout.signals
         reached = step[:, None, None] + 1 + torch.arange(total.shape[2])
         for limit in self.limits(budget.numpy()[:, None, None]):
             values = signals[limit.signal].flatten(1, 2)
             beyond = (values - torch.tensor(limit.high)).maximum(torch.tensor(limit.low) - values)
-            if (scale := signals.get(limit.signal + SCALE)) is not None:
-                beyond = beyond + MARGIN * scale.flatten(1, 2)
-            errors = (beyond / self.model.units[limit.signal]).amax(2).relu()
+            errors = (beyond / self.model.units[limit.signal] + self.margin).amax(2).relu()
             total += errors.view_as(total) * (reached >= limit.first)
         return total.mean(2)
 
 
 def standardised(costs: Tensor, noise: float) -> Tensor:
-    """(B, K) above the least, in units of the median's excess plus `noise`. NaN counts as infinite."""
+    """(B, K) above the least, in units of the mean of that plus `noise`. NaN counts as infinite."""
     finite = (costs := costs.double()).isfinite()
     above = costs - costs.where(finite, torch.inf).amin(1, keepdim=True)
-    spread = above.where(finite, torch.nan).nanmedian(1, keepdim=True).values + noise
+    spread = above.where(finite, torch.nan).nanmean(1, keepdim=True) + noise
     return (above / spread.clamp(min=1e-30)).where(finite, torch.inf).float()

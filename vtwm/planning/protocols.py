@@ -43,6 +43,8 @@ class Model(Protocol):
 class Cost(Protocol):
     noise: float
     """Plans whose costs differ by much less than this count as equal."""
+    penalty: float
+    """The energy of coming one fair error too near a limit. An average plan's cost has 20 at most."""
 
     def __call__(self, rollout: Rollout, step: Tensor, budget: Tensor) -> Tensor:
         """(B, K), from `step` (B,) on and under `budget` (B,) N."""
