@@ -52,7 +52,7 @@ class Integrator:
         def rollout(offsets):
             actions = (self.prior + offsets).clamp(-1, 1)
             x = state[:, None, None] + actions.cumsum(2)
-            return Rollout(actions, Signals(x=x))
+            return Rollout(actions - self.prior, actions, Signals(x=x))
 
         return rollout
 
@@ -136,7 +136,7 @@ def test_the_tasks_reward_of_a_true_forecast_is_that_of_the_episode():
     arrays["slip"], now = 0 * arrays["slip"], task.control.start + 40  # a forecast has no size of a slip
     rows = Signals({name: torch.from_numpy(x)[None] for name, x in arrays.items()})
     ahead = rows[:, None, now + 1 : now + 6]
-    rollout = Rollout(ahead.action, ahead, past=rows[:, task.control.start : now + 1])
+    rollout = Rollout(None, ahead.action, ahead, past=rows[:, task.control.start : now + 1])
     earned = task.reward(dict(rows.map(np.asarray)), np.array([[2.0]]))[0, now + 1 : now + 6].sum()
     assert TaskCost(task)(rollout, torch.tensor([now]), torch.tensor([2.0])) == pytest.approx(-earned)
 

@@ -84,9 +84,10 @@ class ForecastModel(nn.Module):
         last = past.action[:, -1, None, None, guard.interface.command].clamp(guard.low, guard.high)
 
         def rollout(offsets: Tensor) -> Rollout:
-            actions = guard.as_action((last + self.spread * offsets).clamp(guard.low, guard.high))
+            commands = (last + self.spread * offsets).clamp(guard.low, guard.high)
+            actions, offsets = guard.as_action(commands), (commands - last) / self.spread
             robots = torch.arange(len(state)).repeat_interleave(offsets.shape[1])
             members = self.network.unroll_members(latent[robots], history[robots], actions.flatten(0, 1))
-            return Rollout(actions, merged(self.network, members, offsets.shape[:2]), past=past)
+            return Rollout(offsets, actions, merged(self.network, members, offsets.shape[:2]), past=past)
 
         return rollout

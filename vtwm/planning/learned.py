@@ -32,12 +32,17 @@ class LearnedModel(nn.Module):
         def rollout(offsets: Tensor) -> Rollout:
             plans = offsets.shape[:2]
             robots = torch.arange(plans[0]).repeat_interleave(plans[1])
-            actions, latents, value = self._followed(start[:, robots], base[robots], offsets.flatten(0, 1))
+            cut, actions, latents, value = self._followed(
+                start[:, robots], base[robots], offsets.flatten(0, 1)
+            )
             members = observer.forecast(start[:, robots], features[robots], history[robots], actions)
             told = self.networks.decoder(latents.flatten(0, 1)).unflatten(1, latents.shape[:2])
             members |= self.targets(told)
             return Rollout(
-                actions.unflatten(0, plans), merged(observer.world, members, plans), value.view(plans)
+                cut.view_as(offsets),
+                actions.unflatten(0, plans),
+                merged(observer.world, members, plans),
+                value.view(plans),
             )
 
         return rollout
@@ -56,18 +61,18 @@ class LearnedModel(nn.Module):
                 found[name] = world.statistics[name].restore(level.abs().expm1().copysign(level) / 2)
         return found
 
-    def _followed(self, state: Tensor, base: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The actor with `offsets` (N, T, commands): actions (N, T, A), states (N, T, size) and value (N,).
+    def _followed(self, state: Tensor, base: Tensor, offsets: Tensor) -> tuple[Tensor, ...]:
+        """The actor with `offsets`: those as cut, the actions and the states, (N, T, ...), and value (N,).
 
         The value is the mean over where the critics take over from the imagined rewards, as neither is exact.
         """
         networks, agent, guard = self.networks, self.networks.agent, self.guard
         latent, alive, earned = joined(state), torch.ones(len(base)), torch.zeros(len(base))
-        actions, latents, values = [], [], []
+        cut, actions, latents, values = [], [], [], []
         for offset in offsets.unbind(1):
-            command = (base + agent.reach * agent.output(latent) + agent.spread * offset).clamp(
-                guard.low, guard.high
-            )
+            prior = base + agent.reach * agent.output(latent)
+            command = (prior + agent.spread * offset).clamp(guard.low, guard.high)
+            cut.append((command - prior) / agent.spread)
             actions.append(action := guard.as_action(command))
             values.append(earned + alive * networks.value(latent, agent.output_of(command, base)))
             state = agent.observer.world.advance(state, action[:, None])[:, :, 0]
@@ -77,4 +82,4 @@ class LearnedModel(nn.Module):
             alive = alive * networks.discount * (-ending).sigmoid()
             base = proposed if agent.demonstrator else base
         values.append(earned + alive * networks.value(latent))
-        return torch.stack(actions, dim=1), torch.stack(latents, dim=1), torch.stack(values).mean(0)
+        return *(torch.stack(each, dim=1) for each in (cut, actions, latents)), torch.stack(values).mean(0)

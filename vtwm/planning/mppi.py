@@ -40,9 +40,9 @@ class MPPI:
         plan = torch.zeros(robots, 1, self.horizon, commands)
         for iteration in range(self.iterations):
             noise = bank(self.samples, self.horizon, commands, iteration)
-            rollout = imagine(plans := plan + self.noise / (1 + iteration) * noise)
+            rollout = imagine(plan + self.noise / (1 + iteration) * noise)
             weights = (-energy(rollout)).softmax(1)[..., None, None]
-            plan = (weights * plans).sum(1, keepdim=True).nan_to_num()
+            plan = (weights * rollout.offsets).sum(1, keepdim=True).nan_to_num()
         return (weights * rollout.actions).sum(1)
 
 

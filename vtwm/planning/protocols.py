@@ -10,6 +10,8 @@ from vtwm.datamodules.samples import Signals
 
 
 class Rollout(NamedTuple):
+    offsets: Tensor
+    """(B, K, T, commands): the plans, cut to the range of the commands."""
     actions: Tensor
     """(B, K, T, A)"""
     signals: Signals
