@@ -215,8 +215,8 @@ def trained_on(arguments: Sequence[str]) -> Origin | None:
     if planned := [each.removeprefix("plan:") for each in members if each.startswith("plan:")]:
         from vtwm.planning.loading import saved_model
 
-        layout, run = (module := saved_model(planned[0])).layout, Run(planned[0])
-        return Origin(run.root, layout.task, run.settings() | {"rate_hz": layout.rate_hz}, module.inputs())
+        layout, own = (module := saved_model(planned[0])).layout, Run(planned[0])
+        return Origin(own.root, layout.task, own.settings() | {"rate_hz": layout.rate_hz}, module.inputs())
     members = [shield_and_inner(x[7:])[0] if x.startswith("shield:") else x for x in members]
     runs = [Run(each) for each in members if each and Run(each).marker.is_file()]
     if not (run := next((each for each in runs if each.kind in ("policy", "shield")), None)):

@@ -39,7 +39,7 @@ class ForecastModel(nn.Module):
         self.network, self.latents, self.guard = world.network, world.latents, guard
         network, columns = self.network, guard.interface.command
         self.frames = {name: size for name, size in network.window.sizes.items() if name not in unread}
-        self.reads = [name for name in (*world.inputs(), *self.frames) if name != "action"]
+        self.reads = tuple(name for name in (*world.inputs(), *self.frames) if name != "action")
         self.units, self.spread = bounded_units(network), network.statistics["action"].std[list(columns)]
         self.widths = {name: signal.width for name, signal in network.numeric.items()}
         self.observed = [name for name, signal in network.numeric.items() if signal.observed]

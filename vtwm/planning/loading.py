@@ -25,7 +25,7 @@ from vtwm.touch.pads import TOUCHES
 from vtwm.world.ensemble import Ensemble
 from vtwm.world.module import WorldModel
 
-AROUND_A_POLICY = MPPI(samples=16, horizon=3, iterations=1, noise=0.7)
+AROUND_A_POLICY = MPPI(samples=16, horizon=3, noise=0.7)
 """A learned prior is near the best plan, and its model knows little of what lies far from it."""
 
 

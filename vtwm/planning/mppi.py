@@ -20,7 +20,7 @@ class MPPI:
     samples: int = 64
     """Plans in an iteration, beside the best guess so far."""
     horizon: int = 5
-    iterations: int = 2
+    iterations: int = 1
     noise: float = 1.0
     """The standard deviation of the offsets. Iteration n has an n-th of it."""
 

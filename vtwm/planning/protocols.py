@@ -1,6 +1,6 @@
 """What a planner needs of dynamics and of a cost, for B robots with K plans of T steps each."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from torch import Tensor
@@ -30,9 +30,9 @@ class Model(Protocol):
     """Dynamics, with a prior for the plans."""
 
     guard: Guard
-    reads: Sequence[str]
+    reads: tuple[str, ...]
     state_size: int
-    units: Mapping[str, Tensor]
+    units: dict[str, Tensor]
     """(channels,) for each signal that a limit can bound: the size of a fair error."""
 
     def observe(self, state: Tensor, reading: Reading) -> Tensor:
