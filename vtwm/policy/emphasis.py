@@ -6,6 +6,8 @@ from vtwm.datamodules.replay import Buffer
 
 BEARABLE = 0.3
 """The share of its earnings that costs may take from a policy, until they count in full."""
+FULL_COSTS = 30
+"""The earliest round in which they must. A policy that has learned less would give up."""
 ANCHOR = 0.15
 RECENT = slice(-100, None)
 """Episodes"""
@@ -34,7 +36,7 @@ def online(buffer: Buffer, number: int, total: int, demonstrations: int) -> Emph
     # While costs outweigh what a clumsy policy earns, it learns to touch nothing.
     reward, cost = buffer.returns[RECENT].mean(0).tolist()
     bearable = BEARABLE * abs(reward + cost) / cost if cost > 0 else 1
-    emphasis = Emphasis(costs=min(max(bearable, (number / total / 0.7) ** 3), 1))
+    emphasis = Emphasis(costs=min(max(bearable, (number / max(0.7 * total, FULL_COSTS)) ** 3), 1))
     if demonstrations:
         handed = min(number / min(0.3 * total, 10), 1)
         emphasis.cloning, emphasis.trust = 1 - handed, max(handed, 0.02)
