@@ -111,3 +111,25 @@ def test_every_command_builds_on_format_1_runs(lift_store, tmp_path, undrawn):
 def test_a_run_of_a_later_format_asks_for_an_upgrade(tmp_path, capsys):
     (tmp_path / "run.json").write_text(json.dumps({"format": "vtwm-run", "version": VERSION + 1}))
     assert "upgrade vtwm" in refusal(capsys, "export", tmp_path, "--out", tmp_path / "policy.onnx")
+
+
+def learned_actions(run):
+    policy, actions = package.load(run), []
+    for step in range(4):
+        wave = np.sin(np.arange(32 * 32 * 3.0) * (1 + step))
+        lift = {"force": wave[:6] / 9, "proprio": [0, 0, 0.82, 1, 0, 0, 0, 0.04, -0.04]}
+        image = (128 + 100 * wave).astype(np.uint8).reshape(32, 32, 3)
+        wipe = {"force": wave[:3] / 9, "proprio": wave[3:6] / 500, "image": image}
+        command = policy.step(lift if run.name == "lift" else wipe)
+        assert command.status == "ok"
+        actions.append(command.action.tolist())
+    return actions
+
+
+def test_the_learners_runs_act_as_they_did(tmp_path):
+    """To keep the files small, what only training needs is left out or zero."""
+    with tarfile.open(FIXTURES / "learner-v2.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    for task, expected in json.loads((tmp_path / "expected.json").read_text()).items():
+        assert np.ptp(expected, axis=0).max() > 0.005
+        np.testing.assert_allclose(learned_actions(tmp_path / task), expected, atol=1e-3)
