@@ -38,9 +38,10 @@ def online(buffer: Buffer, number: int, total: int, demonstrations: int) -> Emph
     bearable = BEARABLE * abs(reward + cost) / cost if cost > 0 else 1
     emphasis = Emphasis(costs=min(max(bearable, (number / max(0.7 * total, FULL_COSTS)) ** 3), 1))
     if demonstrations:
-        handed = min(number / min(0.3 * total, 10), 1)
-        emphasis.cloning, emphasis.trust = 1 - handed, max(handed, 0.02)
-        emphasis.anchor = ANCHOR * (1 - 0.7 * number / total) * ("/taught" in buffer.rows)
+        handed, taught = min(number / min(0.3 * total, 10), 1), "/taught" in buffer.rows
+        # A teacher's flaws stay as they are, while the best episodes get better.
+        emphasis.cloning = 1 - handed if taught else max(1 - 2 * number / total, 0)
+        emphasis.trust, emphasis.anchor = max(handed, 0.02), ANCHOR * (1 - 0.7 * number / total) * taught
         if usual := buffer.strain(slice(demonstrations)):
             excess = buffer.strain(RECENT) / usual - 0.9
             emphasis.thrift, emphasis.usual_strain = min(max(5 * excess, 0), 1) / usual, usual

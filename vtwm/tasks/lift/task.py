@@ -151,6 +151,7 @@ class Lift(Task):
         raised = 0.3 * np.tanh(height.clip(0) / 0.015) + 0.7 * np.clip(
             height / (1.4 * spec.LIFT_HEIGHT), 0, 1
         )
+        raised += 0.3 * np.clip((height - 0.9 * spec.LIFT_HEIGHT) / 0.03, 0, 1)  # or it may stall just short
         raised -= np.clip((height - 1.8 * spec.LIFT_HEIGHT) / 0.15, 0, 1)  # or the hand never stops rising
         gains = 0.1 * near * (1 + closed) + signals["contact"].min(axis=2) * (0.2 + raised)
         return gains - self.cost(signals, budget)
