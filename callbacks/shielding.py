@@ -20,7 +20,7 @@ from vtwm.shield import episodes
 from vtwm.shield.episodes import Seen
 from vtwm.shield.shield import Shield
 
-MARGINS = -0.12, 0.12
+MARGINS = -0.12, 0.16
 """The range of a training episode's margin. Under zero it shows what lies past a limit."""
 NOISES, SHAKEN = (0.02, 0.25), 0.3
 """The range of an episode's noise as a share of the commands' reach, and the share of steps that have it."""

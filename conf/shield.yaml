@@ -1,8 +1,7 @@
 # An epoch is a round: execute episodes behind the shield, then update its model.
 seed_everything: 0
 data:
-  updates: 400
-  batch_size: 384
+  updates: 800
 trainer:
   devices: 1
   max_epochs: 10

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import textwrap
 from itertools import product
 from pathlib import Path
 
@@ -48,8 +49,11 @@ def workplace(tmp_path, monkeypatch, lift_store, lift_world, policy_run):
 def test_a_pages_commands_and_programs_run(page, workplace, undrawn, capsys):
     for language, code in blocks(page):
         if language == "python":
+            code = textwrap.dedent(code)
             if "class MyNetwork" in code:
                 Path("my_network.py").write_text(code)
+            if module := re.match(r"# (\w+\.py)\n", code):
+                Path(module[1]).write_text(code)
             exec(code, {})
             continue
         for line in code.splitlines():

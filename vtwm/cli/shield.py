@@ -37,7 +37,7 @@ from vtwm.shield.shield import Shield
 from vtwm.tasks.conditions import MAX_EPISODES
 from vtwm.tasks.registry import load_task
 
-EPISODES = 1920
+EPISODES = 2560
 OF_A_TASK = ("touch", "rate", "stiffness", "others", "episodes")
 
 

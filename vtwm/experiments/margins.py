@@ -1,14 +1,14 @@
 """Chooses a shield's margin: by learn-then-test on executed episodes, or uncertified from recordings."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from vtwm.control.base import Arrays
+from vtwm.control.base import Arrays, Controller
 from vtwm.control.certificate import Limits
 from vtwm.envs.runner import Trace, opened, traces
 from vtwm.errors import InputError
@@ -19,18 +19,19 @@ from vtwm.policy.agent import joined
 from vtwm.results import Cell, Results, Table, numeric
 from vtwm.shield import episodes
 from vtwm.shield.controller import Shielded
-from vtwm.shield.shield import Shield, caution, heights
+from vtwm.shield.projection import heights
+from vtwm.shield.shield import Shield, caution
 from vtwm.stats import conformal
 from vtwm.stats.risk import upper_bound
 
-MARGINS = (0.02, 0.04, 0.06, 0.09, 0.13, 0.18)
+MARGINS = (0.03, 0.06, 0.09, 0.12, 0.16, 0.2)
 FINALISTS = 2
 HARM = 10
 """The successes that one violation outweighs, in a choice between margins."""
 NEAR, ALPHA, UNTRIED = -0.3, 0.1, (0.05, 0.25)
 """From recordings: the excess from which a step counts, the share of episodes that may miss, the range."""
 Flags = dict[str, np.ndarray]
-"""(episodes,) each: `success`, `violated`, and the share of steps `changed`."""
+"""(episodes,) each: `success`, `violated`, `done` whatever the force, and the share of steps `changed`."""
 
 
 @dataclass
@@ -60,42 +61,45 @@ def with_margin(shield: Shield, margin: float) -> Shield:
     return shield
 
 
+def _episodes(controller: Controller, trial: Trial) -> Iterator[tuple[Trace, Arrays]]:
+    """Each with its part of a shield's history."""
+    conditions = trial.conditions()
+    with opened(trial.task, trial.simulator) as simulator:
+        for first in range(0, len(conditions), simulator.batch_size):
+            batch = conditions[first : first + simulator.batch_size]
+            for index, trace in enumerate(traces(trial.task, controller, batch, simulator, trial.errors)):
+                if not index:
+                    history = controller.history() if isinstance(controller, Shielded) else {}
+                yield trace, {key: values[index] for key, values in history.items()}
+
+
+def _flags(trace: Trace, history: Arrays, budget: float) -> dict[str, Any]:
+    outcome, measures = trace.outcome(budget), trace.task.measures
+    return {
+        "success": outcome["success"],
+        "violated": outcome["violated"],
+        "done": outcome[measures.completed] and not outcome[measures.failed],
+        "changed": np.mean(history.get("reason", np.zeros(1)) > 0),
+    }
+
+
+def outcomes(controller: Controller, trial: Trial) -> Flags:
+    rows = [_flags(*episode, trial.budget) for episode in _episodes(controller, trial)]
+    return {key: np.array([row[key] for row in rows]) for key in rows[0]}
+
+
 def executed(shield: Shield | None, name: str, trial: Trial, count: int) -> Flags:
     """About `count` episodes of a controller, evenly over the trial's domains."""
-    task, rows = trial.task, []
-    conditions = replace(trial, episodes=-(-count // len(trial.domains))).conditions()
-    controller: Any = named.controller(task, name, trial.budget)
-    controller = Shielded(shield, controller, trial.budget) if shield else controller
-    with opened(task, trial.simulator) as simulator:
-        for first in range(0, len(conditions), simulator.batch_size):
-            batch = list(
-                traces(
-                    task,
-                    controller,
-                    conditions[first : first + simulator.batch_size],
-                    simulator,
-                    trial.errors,
-                )
-            )
-            changed = (controller.history()["reason"] > 0).mean(1) if shield else np.zeros(len(batch))
-            rows += [t.outcome(trial.budget) | {"changed": x} for t, x in zip(batch, changed, strict=True)]
-    return {key: np.array([row[key] for row in rows]) for key in ("success", "violated", "changed")}
+    controller = named.controller(trial.task, name, trial.budget)
+    trial = replace(trial, episodes=-(-count // len(trial.domains)))
+    return outcomes(Shielded(shield, controller, trial.budget) if shield else controller, trial)
 
 
 def example(shield: Shield, name: str, trial: Trial) -> tuple[Trace, Arrays]:
     """Of the trial's few episodes, a success in which the shield did most, and its history."""
-    controller = Shielded(shield, named.controller(trial.task, name, trial.budget), trial.budget)
-    with opened(trial.task, trial.simulator) as simulator:
-        found = list(
-            traces(
-                trial.task, controller, trial.conditions()[: simulator.batch_size], simulator, trial.errors
-            )
-        )
-    history = controller.history()
-    chosen = np.argmax(
-        [each.outcome(trial.budget)["success"] for each in found] + (history["reason"] > 0).mean(1)
-    )
-    return found[chosen], {key: values[chosen] for key, values in history.items()}
+    found = list(_episodes(Shielded(shield, named.controller(trial.task, name, trial.budget), trial.budget), trial))
+    flags = [_flags(*episode, trial.budget) for episode in found]
+    return found[np.argmax([each["success"] + each["changed"] for each in flags])]
 
 
 def pooled(parts: Sequence[Flags]) -> Flags:

@@ -52,9 +52,7 @@ def episode_figure(shield: Shield, trace: Trace, history: Arrays, title: str) ->
         axis.set_ylabel(f"action {names[column] if names else column}")
     for axis in axes:
         shaded = {"transform": axis.get_xaxis_transform(), "color": "0.9", "zorder": 0, "linewidth": 0}
-        axis.bar(
-            time[steps], history["reason"] > 0, 1 / task.rate_hz, align="edge", label="stepped in", **shaded
-        )
+        axis.fill_between(time[steps], 0, history["reason"] > 0, step="post", label="stepped in", **shaded)
         axis.set_xlim(0, time[-1])
     axes[-1].set_xlabel("time, s")
     entries = {

@@ -13,7 +13,8 @@ from vtwm.errors import InputError
 from vtwm.module import RunModule
 from vtwm.policy.agent import joined
 from vtwm.policy.building import build_agent
-from vtwm.shield.shield import QUANTILES, Shield, heights
+from vtwm.shield.projection import heights
+from vtwm.shield.shield import QUANTILES, Shield
 from vtwm.shield.sides import Side
 from vtwm.world.encoders import LAGS
 from vtwm.world.layers import noisy
@@ -27,7 +28,7 @@ NOISE = 0.2
 """On the features. A high quantile rests on few rows, which the network would otherwise know by heart."""
 SOFTNESS = 0.02
 """The excess within which the planes under the highest learn too."""
-STILLNESS, COMFORT = 0.3, -0.3
+STILLNESS, COMFORT = 0.15, -0.3
 """The retreat's penalty on its size, and the excess below which it has nothing to gain."""
 RETREAT_EVERY, FORECAST_EVERY = 2, 4
 """Updates"""

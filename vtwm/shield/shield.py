@@ -12,7 +12,7 @@ from vtwm.episodes.signals import Signal
 from vtwm.errors import InputError
 from vtwm.policy.agent import Agent, Head, joined
 from vtwm.policy.observer import CODE
-from vtwm.shield.projection import nearest
+from vtwm.shield.projection import heights, nearest
 from vtwm.shield.sides import Side, Sides
 
 Reason = Literal["safe", "limit", "retreat", "untrusted", "guard"]
@@ -21,8 +21,6 @@ REASONS: tuple[Reason, ...] = get_args(Reason)
 QUANTILES = (0.5, 0.9, 0.995)
 """Of the excess that an action leads to. The last is the bound."""
 PIECES = 8
-PRICE = 20.0
-"""Of overstepping, against the distance from the proposal. It keeps a flat bound from causing a wild move."""
 RESERVE = 0.5
 """The share of its range that the retreat may use, so that the shield has more than it counted on."""
 MISS_RATE, WIDENING, WIDEST = 0.01, 0.03, 0.3
@@ -134,8 +132,8 @@ class Shield(Agent):
         proposal = reading["proposal"].clamp(guard.low, guard.high)
         proposed = (proposal - base) / self.reach.clamp(min=1e-9)
         unshielded = heights(planes, proposed).amax(2) + margin
-        offsets = planes[..., 0] + (margin - allowed)[..., None]
-        moved = nearest(proposed, planes[..., 1:].flatten(1, 2), offsets.flatten(1), PRICE)
+        limited = torch.cat([planes[..., :1] + (margin - allowed)[..., None, None], planes[..., 1:]], dim=3)
+        moved = nearest(proposed, limited.flatten(1, 2), self.retreat(latent))
 
         safe = (unshielded <= allowed).all(1, keepdim=True)
         cornered = (heights(planes, moved).amax(2) > allowed).any(1, keepdim=True)
@@ -163,12 +161,6 @@ class Shield(Agent):
         }
 
 
-def heights(planes: Tensor, output: Tensor) -> Tensor:
-    """(B, ..., 1 + C) and (B, C) → (B, ...)"""
-    point = torch.cat([torch.ones_like(output[:, :1]), output], dim=1)
-    return (planes.flatten(1, -2) * point[:, None]).sum(2).reshape(planes.shape[:-1])
-
-
 def caution(planes: Tensor, allowed: Tensor | float) -> Tensor:
-    """(B, J), from ½ at a limit to 2½ a whole scale from it: the farther a leap, the less sure its end."""
-    return 0.5 + 2 * (allowed - planes[:, 0, :, :, 0].amax(2)).clamp(0, 1)
+    """(B, J), from 1 at a limit to 2 a whole scale from it: the farther a leap, the less sure its end."""
+    return 1 + (allowed - planes[:, 0, :, :, 0].amax(2)).clamp(0, 1)

@@ -14,6 +14,8 @@ from vtwm.errors import InputError
 
 SPREADS = 4
 """Standard deviations of a signal that is no force, which make its scale."""
+EARLY = 6
+"""The most steps by which a limit is kept before it begins, so that the force has settled by then."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,8 @@ class Sides(nn.Module):
             for side in sides
         ]
         """The signal in a reading that tells of each side, if any."""
-        facts = {name: [getattr(s, name) for s in sides] for name in ("limit", "per_budget", "first")}
+        facts = {name: [getattr(s, name) for s in sides] for name in ("limit", "per_budget")}
+        facts["first"] = [side.first - min(side.first // 3, EARLY) for side in sides]
         facts |= {"sign": [1.0 if s.upper else -1.0 for s in sides], "sensed": list(map(bool, self.felt))}
         for name, values in facts.items():
             self.register_buffer(name, torch.tensor(values), persistent=False)
