@@ -62,7 +62,9 @@ def step_times(runtime: Any, trial: Trial) -> np.ndarray:
     """ms of processor time for each call, on recorded readings and random proposals."""
     task, rng, times = trial.task, np.random.default_rng(0), []
     camera = runtime.policy.needs_camera
-    for episode in run(task, named.controller(task, "limiter:script"), trial.conditions()[:10], camera=camera):
+    for episode in run(
+        task, named.controller(task, "limiter:script"), trial.conditions()[:10], camera=camera
+    ):
         runtime.reset()
         for step in task.control:
             reading = {name: episode[name][step] for name in runtime.signals}

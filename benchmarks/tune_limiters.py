@@ -62,7 +62,7 @@ def main() -> None:
         mean, spread = elite.mean(axis=0), 0.8 * spread + 0.2 * elite.std(axis=0, ddof=1)
         print(f"generation {generation}: best {max(scores)[1]}", flush=True)
     for settings in (present, kind(*(float(f"{x:.3g}") for x in np.exp(mean)))):
-        print(f"{settings}\n  {score(task, settings, 4 * args.episodes, 0)[1]}")
+        print(f"{settings}\n  {score(task, settings, 2 * args.episodes, 0)[1]}")
 
 
 if __name__ == "__main__":

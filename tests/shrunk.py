@@ -40,6 +40,7 @@ def run_small(words, *more):
             "--certifying.tuning_episodes=1",
             "--certifying.episodes=1",
             "--margin=0.1",
+            "--leeway=2",
             *more,
         )
     if words[:2] == ["gelsight", "synthetic"] and "--task" in words:

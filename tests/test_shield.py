@@ -36,7 +36,13 @@ SIGNALS = [Signal("action", (2,), role="action"), Signal("observation", (1,), "N
 LIMITS = "--limits={observation: [-1, 1]}"
 QUICK = ["--model.width=16", "--model.latent=16", "--trainer.enable_progress_bar=false"]
 TINY = [*QUICK, "--data.batch_size=16", "--data.updates=2", "--trainer.max_epochs=2", "--video=false"]
-TINY += ["--episodes=4", "--certifying.tuning_episodes=1", "--certifying.episodes=1", "--margin=0.1"]
+TINY += [
+    "--episodes=4",
+    "--certifying.tuning_episodes=1",
+    "--certifying.episodes=1",
+    "--margin=0.1",
+    "--leeway=2",
+]
 
 
 class Twist(gymnasium.Env):
@@ -72,7 +78,9 @@ def twist(tmp_path_factory):
     root = tmp_path_factory.mktemp("twist")
     options = [LIMITS, *QUICK, "--data.updates=250", "--data.batch_size=128", "--trainer.max_epochs=1"]
     options += ["--model.lr=0.005", "--margin=0.02"]
-    vtwm("shield", "fit", "--data.root", twists(root / "data", range(100)), "--run_dir", root / "run", *options)
+    vtwm(
+        "shield", "fit", "--data.root", twists(root / "data", range(100)), "--run_dir", root / "run", *options
+    )
     return root / "run"
 
 
@@ -90,26 +98,32 @@ def test_the_projection_is_what_a_solver_finds(seed, width):
     rng = np.random.default_rng(seed)
     point, slopes, offsets = rng.uniform(-1, 1, width), rng.normal(size=(3, width)), -rng.uniform(0.2, 1, 3)
     inside = {"type": "ineq", "fun": lambda x: -(slopes @ x + offsets)}
-    best = minimize(lambda x: np.sum((x - point) ** 2), 0 * point, bounds=[(-1, 1)] * width, constraints=inside)
-    found = projected(*(torch.tensor(x[None]).float() for x in (point, slopes, offsets)))
+    best = minimize(
+        lambda x: np.sum((x - point) ** 2), 0 * point, bounds=[(-1, 1)] * width, constraints=inside
+    )
+    found = projected(
+        *(torch.tensor(x[None]).float() for x in (point, slopes, offsets, -np.ones(width), np.ones(width)))
+    )
     np.testing.assert_allclose(found[0], best.x, atol=0.02)
 
 
 def test_where_nothing_is_safe_it_makes_no_wild_move_and_leaves_the_rest_alone():
     """Two walls, |x| ≤ 0.1, and a plane that would be safe only from x = 20 on."""
     planes = torch.tensor([[[-0.1, 1, 0], [-0.1, -1, 0], [0.2, -0.01, 0]]])
-    x, y = nearest(torch.tensor([[-0.9, 0.3]]), planes, torch.zeros(1, 2))[0]
+    x, y = nearest(
+        torch.tensor([[-0.9, 0.3]]), planes, torch.zeros(1, 2), -torch.ones(1, 2), torch.ones(1, 2)
+    )[0]
     assert abs(x) <= 0.11 and y == pytest.approx(0.3)
 
 
 @pytest.mark.parametrize("way", [1, -1])
 def test_a_push_stops_just_short_of_either_limit(twist, way):
     torques, decisions = pushed(package.load(twist), [0.6 * way, 0.25])
-    assert 0.5 < way * torques[-1] and np.abs(torques).max() <= 1
+    assert way * torques[-1] > 0.5 and np.abs(torques).max() <= 1
     first, last, side = decisions[0], decisions[-1], f"observation_{'upper' if way > 0 else 'lower'}"
     assert first.reason == "safe" and not first.changed
     np.testing.assert_array_equal(first.action, np.float32([0.6 * way, 0.25]))
-    assert last.reason == "limit" and last.action[1] == pytest.approx(0.25, abs=0.15)
+    assert last.reason == "limit" and last.action[1] == pytest.approx(0.25, abs=0.1)
     assert last.bound[side] == pytest.approx(way, abs=0.01) and way * last.unshielded[side] > 1
 
 
@@ -151,7 +165,10 @@ def test_it_holds_still_when_its_forecasts_keep_missing_or_a_number_is_bad(twist
 
 def test_the_wrappers_do_what_the_runtime_does_over_two_episodes(twist):
     expected, _ = pushed(package.load(twist), [0.6, 0])
-    single, vector = ShieldedEnv(Twist(), twist), ShieldedVectorEnv(gymnasium.vector.SyncVectorEnv([Twist] * 2), twist)
+    single, vector = (
+        ShieldedEnv(Twist(), twist),
+        ShieldedVectorEnv(gymnasium.vector.SyncVectorEnv([Twist] * 2), twist),
+    )
     single.reset(), vector.reset()
     np.testing.assert_allclose([single.step([0.6, 0])[0][0] for _ in range(STEPS)], expected, atol=1e-4)
     steps = [vector.step(np.array([[0.6, 0], [0, 0]])) for _ in range(2 * STEPS + 1)]
@@ -161,7 +178,10 @@ def test_the_wrappers_do_what_the_runtime_does_over_two_episodes(twist):
 
 def test_onnx_decides_alike(twist, tmp_path):
     vtwm("export", twist, "--out", tmp_path / "shield.onnx")
-    session, (torques, decisions) = onnxruntime.InferenceSession(tmp_path / "shield.onnx"), pushed(package.load(twist), [0.6, 0.2])
+    session, (torques, decisions) = (
+        onnxruntime.InferenceSession(tmp_path / "shield.onnx"),
+        pushed(package.load(twist), [0.6, 0.2]),
+    )
     state = np.zeros(session.get_inputs()[0].shape, np.float32)
     for torque, decision in zip([0, *torques], decisions, strict=False):
         inputs = {"state": state, "observation": np.float32([torque]), "proposal": np.float32([0.6, 0.2])}
@@ -193,7 +213,7 @@ def test_learn_then_test_certifies_a_bad_margin_no_more_often_than_it_says(twist
         return {"violated": violated, "success": ~violated, "changed": np.zeros(count)}
 
     monkeypatch.setattr(margins, "executed", executed)
-    monkeypatch.setattr(margins, "with_margin", lambda shield, margin: shield)
+    monkeypatch.setattr(margins, "with_margin", lambda shield, margin, leeway: shield)
     passed = [margins.learn_then_test(shield, "ab", Trial(), plan)[0]["certified"] for _ in range(400)]
     assert np.mean(passed) <= 0.05
     rates["a"] = 0.02
@@ -201,23 +221,31 @@ def test_learn_then_test_certifies_a_bad_margin_no_more_often_than_it_says(twist
 
 
 def test_a_tasks_limits_become_sides_that_follow_the_budget():
-    assert sides_of(load_task("wipe").limits, 10) == [Side("peak", True, 10, 1), Side("press", False, 3, 0, 21)]
+    assert sides_of(load_task("wipe").limits, 10) == [
+        Side("peak", True, 10, 1),
+        Side("press", False, 3, 0, 21),
+    ]
 
 
-def test_an_interrupted_fit_ends_alike_and_runs_only_controllers_that_are_named(tmp_path, capsys, monkeypatch, undrawn):
+def test_an_interrupted_fit_ends_alike_and_runs_only_controllers_that_are_named(
+    tmp_path, capsys, monkeypatch, undrawn
+):
     command = ["shield", "fit", "--task=wipe", *TINY, "--run_dir"]
     vtwm(*command, whole := tmp_path / "whole")
     with monkeypatch.context() as patch:
         episodes = Executed.episodes
         patch.setattr(
-            Executed, "episodes",
+            Executed,
+            "episodes",
             lambda self, make, numbers: sys.exit() if numbers.start else episodes(self, make, numbers),
         )
         assert "interrupted" in refusal(capsys, *command, tmp_path / "halves")
     vtwm(*command, tmp_path / "halves")
     task = load_task("wipe")
     names = str(whole), f"shield:{tmp_path / 'halves'}:script", "script"
-    ours, resumed, plain = (run(task, named.controller(task, x), task.conditions("id", 1, "test"))[0] for x in names)
+    ours, resumed, plain = (
+        run(task, named.controller(task, x), task.conditions("id", 1, "test"))[0] for x in names
+    )
     np.testing.assert_array_equal(ours.action, resumed.action)
     assert not np.array_equal(ours.action, plain.action)
     assert "Not certified" in package.load(whole).certificate["statement"]  # four episodes are too few
@@ -245,8 +273,10 @@ def test_bad_options_are_refused_before_a_folder_is_made(twist, options, cause, 
 
 @pytest.mark.parametrize("name", ["lift", "insert", "wipe"])
 def test_a_limiter_keeps_the_limits_that_the_script_breaks(name):
-    trial = Trial(["physics"], 4, task=(task := load_task(name)))
-    alone, limited = (margins.outcomes(named.controller(task, x), trial) for x in ("script", "limiter:script"))
+    trial = Trial(["id" if name == "lift" else "physics"], 6, task=(task := load_task(name)))
+    alone, limited = (
+        margins.outcomes(named.controller(task, x), trial) for x in ("script", "limiter:script")
+    )
     assert alone["violated"].sum() >= limited["violated"].sum() + 2
 
 

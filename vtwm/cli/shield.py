@@ -33,7 +33,7 @@ from vtwm.runs.trainer import build_trainer
 from vtwm.shield.episodes import Seen
 from vtwm.shield.module import ShieldModule
 from vtwm.shield.runtime import CERTIFICATE
-from vtwm.shield.shield import Shield
+from vtwm.shield.shield import FREE, GENTLE, Shield
 from vtwm.tasks.conditions import MAX_EPISODES
 from vtwm.tasks.registry import load_task
 
@@ -59,6 +59,7 @@ class ShieldCLI(TrainingCLI):
             "budget": (float | None, None, "For a store: N that `peak` must stay under."),
             "limits": (dict[str, list[float | None]] | None, None, "For a store: {SIGNAL: [LOW, HIGH]}."),
             "margin": (float | None, None, "In place of the one that it would choose."),
+            "leeway": (float | None, None, "Likewise: how far it may command what was not proposed."),
             "video": (bool, True, "Whether to film an episode of a task."),
         }
     )
@@ -80,6 +81,8 @@ class ShieldCLI(TrainingCLI):
             require_budget(options.budget)
         if options.margin is not None and not 0 <= options.margin <= 1:
             raise InputError(f"--margin is a share of a limit's scale, from 0 to 1, not {options.margin}")
+        if options.leeway is not None and not 0 <= options.leeway <= FREE:
+            raise InputError(f"--leeway must be from 0 to {FREE:g}, not {options.leeway}")
         if options.episodes is not None and not 2 <= options.episodes <= MAX_EPISODES:
             raise InputError(f"--episodes must be from 2 to {MAX_EPISODES:,}, not {options.episodes}")
         if not (options.trainer.max_epochs or 0) > 0:
@@ -150,23 +153,31 @@ class ShieldCLI(TrainingCLI):
             self.trainer = build_trainer(self.kind, given, run, callbacks, loggers)
             self.trainer.fit(model, self.datamodule, ckpt_path=start_of(run, options.ckpt_path))
             shield: Any = on_cpu(model.shield)
-            if self.datamodule.store:
-                held_out = self._recordings("valid", "calibration")
-                certificate, model.results = margins.from_recordings(shield, held_out, options.margin)
-            else:
-                tried = margins.MARGINS if options.margin is None else [options.margin]
-                plan, names = self.config_init.certifying, self.source.controllers
-                certificate, model.results = margins.learn_then_test(shield, names, self.trial, plan, tried)
-            model.shield.margin.fill_(certificate["margin"])
+            certificate, model.results = self._calibrated(shield)
+            shield = margins.with_margin(shield, certificate["margin"], certificate["leeway"])
+            model.shield.load_state_dict(shield.state_dict())
             self.trainer.save_checkpoint(run.best, weights_only=True)
             if not self.trainer.is_global_zero:
                 return
             write_json(run.root / CERTIFICATE, certificate)
             if not self.datamodule.store:
-                self._show(margins.with_margin(shield, certificate["margin"]), run)
+                self._show(shield, run)
             log_results(loggers[-1].experiment, model.results)
             paths = [f"Figure: {path}" for path in save_results(model, run)]
         print(f"\n{model.results}\n", *paths, f"Run: {run.root}", sep="\n")
+
+    def _calibrated(self, shield: Shield) -> tuple[dict[str, Any], Results]:
+        """The certificate has the margin and the leeway to use."""
+        margin, leeway = self.config.margin, self.config.leeway
+        if self.datamodule.store:
+            shield.leeway.fill_(GENTLE if leeway is None else leeway)
+            return margins.from_recordings(shield, self._recordings("valid", "calibration"), margin)
+        setting = self.source.controllers, self.trial, self.config_init.certifying
+        tried = (
+            margins.MARGINS if margin is None else [margin],
+            margins.LEEWAYS if leeway is None else [leeway],
+        )
+        return margins.learn_then_test(shield, *setting, *tried)
 
     def _show(self, shield: Shield, run: Run) -> None:
         """A figure and a video of one test episode."""

@@ -35,7 +35,7 @@ def main(argv: list[str]) -> None:
     ):
         raise InputError(f"even with no violation it takes {needed} episodes a controller, not {fewest}")
     bounds = {name: upper_bound(int(flags.sum()), len(flags), delta) for name, flags in logs.items()}
-    certificate = certificate_of(shield, before["margin"], bounds, limits, str(args.log))
+    certificate = certificate_of(shield, bounds, limits, str(args.log))
     write_json(run.root / CERTIFICATE, certificate)
     for name, flags in logs.items():
         print(

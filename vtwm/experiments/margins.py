@@ -20,12 +20,15 @@ from vtwm.results import Cell, Results, Table, numeric
 from vtwm.shield import episodes
 from vtwm.shield.controller import Shielded
 from vtwm.shield.projection import heights
-from vtwm.shield.shield import Shield, caution
+from vtwm.shield.shield import FREE, GENTLE, Shield, caution
 from vtwm.stats import conformal
 from vtwm.stats.risk import upper_bound
 
 MARGINS = (0.03, 0.06, 0.09, 0.12, 0.16, 0.2)
+LEEWAYS = (GENTLE, FREE)
 FINALISTS = 2
+Setting = tuple[float, float]
+"""A margin and a leeway."""
 HARM = 10
 """The successes that one violation outweighs, in a choice between margins."""
 NEAR, ALPHA, UNTRIED = -0.3, 0.1, (0.05, 0.25)
@@ -40,7 +43,7 @@ class Certifying:
 
     Args:
         tuning_episodes: For each margin that is tried, over all controllers.
-        episodes: For each controller and each of the two margins that are tested.
+        episodes: For each controller and each of the four settings that are tested.
         max_violation_rate: The share of episodes with a violation that is to be certified.
         confidence: Of the certificate.
     """
@@ -56,8 +59,9 @@ class Certifying:
             raise InputError("certifying: the numbers of episodes must be from 1 to 100,000")
 
 
-def with_margin(shield: Shield, margin: float) -> Shield:
+def with_margin(shield: Shield, margin: float, leeway: float | None = None) -> Shield:
     (shield := copy.deepcopy(shield)).margin.fill_(margin)
+    shield.leeway.fill_(shield.leeway if leeway is None else leeway)
     return shield
 
 
@@ -97,7 +101,9 @@ def executed(shield: Shield | None, name: str, trial: Trial, count: int) -> Flag
 
 def example(shield: Shield, name: str, trial: Trial) -> tuple[Trace, Arrays]:
     """Of the trial's few episodes, a success in which the shield did most, and its history."""
-    found = list(_episodes(Shielded(shield, named.controller(trial.task, name, trial.budget), trial.budget), trial))
+    found = list(
+        _episodes(Shielded(shield, named.controller(trial.task, name, trial.budget), trial.budget), trial)
+    )
     flags = [_flags(*episode, trial.budget) for episode in found]
     return found[np.argmax([each["success"] + each["changed"] for each in flags])]
 
@@ -123,54 +129,59 @@ def learn_then_test(
     trial: Trial,
     plan: Certifying,
     margins: Sequence[float] = MARGINS,
+    leeways: Sequence[float] = LEEWAYS,
 ) -> tuple[dict[str, Any], Results]:
-    """The certificate, with the margin to use, and its tables.
+    """The certificate, with the margin and the leeway to use, and its tables.
 
-    Tuning episodes pick the finalists, which share the error probability on fresh ones. A finalist passes
-    only if it does around every controller, which takes no further share (an intersection-union test).
+    Tuning episodes pick each leeway's finalists, and all share the error probability on fresh ones. One
+    passes only if it does around every controller, which takes no further share (an intersection-union test).
     """
-    tuning, count = replace(trial, stream="tuning"), -(-plan.tuning_episodes // len(controllers))
-    tried: dict[float, Flags] = {}
-    for margin in margins:
-        tried[margin] = pooled([executed(with_margin(shield, margin), x, tuning, count) for x in controllers])
-        if sum(not flags["violated"].any() for flags in tried.values()) == FINALISTS:
-            break  # wider ones would only cost successes
-    finalists = sorted(sorted(tried, key=lambda margin: (worth(tried[margin]), margin))[-FINALISTS:])
-    fresh, delta = replace(trial, stream="calibration"), (1 - plan.confidence) / len(finalists)
-    tested = {
-        m: {x: executed(with_margin(shield, m), x, fresh, plan.episodes) for x in controllers}
-        for m in finalists
-    }
+
+    def around(setting: Setting, stream: str, count: int) -> dict[str, Flags]:
+        own = with_margin(shield, *setting)
+        return {name: executed(own, name, replace(trial, stream=stream), count) for name in controllers}
+
+    tried: dict[Setting, Flags] = {}
+    finalists: list[Setting] = []
+    for leeway in leeways:
+        own, count = [], -(-plan.tuning_episodes // len(controllers))
+        for setting in ((margin, leeway) for margin in margins):
+            own.append(setting)
+            tried[setting] = pooled(list(around(setting, "tuning", count).values()))
+            if sum(not tried[each]["violated"].any() for each in own) == FINALISTS:
+                break  # wider ones would only cost successes
+        finalists += sorted(sorted(own, key=lambda each: (worth(tried[each]), each))[-FINALISTS:])
+    tested = {setting: around(setting, "calibration", plan.episodes) for setting in finalists}
+    delta = (1 - plan.confidence) / len(finalists)
     bounds = {
-        margin: {x: upper_bound(int(f["violated"].sum()), len(f["violated"]), delta) for x, f in own.items()}
-        for margin, own in tested.items()
+        setting: {
+            x: upper_bound(int(f["violated"].sum()), len(f["violated"]), delta) for x, f in each.items()
+        }
+        for setting, each in tested.items()
     }
-    passed = [margin for margin in finalists if max(bounds[margin].values()) <= plan.max_violation_rate]
-    chosen = max(passed or finalists, key=lambda m: (worth(pooled([tried[m], *tested[m].values()])), m))
+    passed = [each for each in finalists if max(bounds[each].values()) <= plan.max_violation_rate]
+    chosen = max(passed or finalists, key=lambda x: (worth(pooled([tried[x], *tested[x].values()])), x))
 
     source = f"simulator {trial.simulator} ({', '.join(trial.domains)}; {trial.setting()})"
-    certificate = certificate_of(
-        shield, chosen, bounds[chosen], Limits(plan.max_violation_rate, confidence=plan.confidence), source
-    )
+    limits = Limits(plan.max_violation_rate, confidence=plan.confidence)
+    certificate = certificate_of(with_margin(shield, *chosen), bounds[chosen], limits, source)
     rows: list[list[Cell]] = [
-        [margin, name, *shares(flags), numeric(f"{bounds[margin][name]:.2%}", bounds[margin][name])]
-        for margin, own in tested.items()
-        for name, flags in own.items()
+        [*setting, name, *shares(flags), numeric(f"{bounds[setting][name]:.2%}", bounds[setting][name])]
+        for setting, each in tested.items()
+        for name, flags in each.items()
     ]
+    tuning = [[*setting, *shares(flags)] for setting, flags in tried.items()]
+    columns = ["margin", "leeway", "controller", *SHARES, "violation bound"]
     tables = {
-        "tuning": Table(
-            "Margins on tuning episodes", ["margin", *SHARES], [[m, *shares(f)] for m, f in tried.items()]
-        ),
-        "certificate": Table(
-            f"On fresh episodes of {source}", ["margin", "controller", *SHARES, "violation bound"], rows
-        ),
+        "tuning": Table("On tuning episodes", ["margin", "leeway", *SHARES], tuning),
+        "certificate": Table(f"On fresh episodes of {source}", columns, rows),
     }
     metrics = {f"executed/{key}": float(x.mean()) for key, x in pooled(list(tested[chosen].values())).items()}
     return certificate, _results(certificate, tables, metrics)
 
 
 def certificate_of(
-    shield: Shield, margin: float, bounds: Mapping[str, float], limits: Limits, source: str | None
+    shield: Shield, bounds: Mapping[str, float], limits: Limits, source: str | None
 ) -> dict[str, Any]:
     """`bounds` are on the rate of violations around each controller; with none, nothing was executed."""
     sides, certified = shield.sides, bool(bounds) and max(bounds.values()) <= limits.violation
@@ -192,9 +203,12 @@ def certificate_of(
             "Not yet certified: it has never acted. Run it under a force limit of your own, "
             "and give those episodes to `vtwm shield certify`."
         )
-    facts = {"certified": certified, "margin": margin, "violation_bounds": dict(bounds), "source": source}
+    margin, leeway = (round(float(x), 6) for x in (shield.margin, shield.leeway))
+    facts = {"certified": certified, "margin": margin, "leeway": leeway}
+    facts |= {"violation_bounds": dict(bounds), "source": source}
     facts |= {"max_violation_rate": limits.violation, "confidence": limits.confidence}
-    return facts | {"statement": f"The shield is to keep {kept}, with a margin of {margin:.3g}. {verdict}"}
+    purpose = f"The shield is to keep {kept}, with a margin of {margin:.3g} and a leeway of {leeway:g}."
+    return facts | {"statement": f"{purpose} {verdict}"}
 
 
 def _results(certificate: dict[str, Any], tables: dict[str, Table], metrics: dict[str, float]) -> Results:
@@ -226,7 +240,7 @@ def from_recordings(
     """Unless it is given, the margin is the one that covers most episodes that trained nothing."""
     scores = misses(shield, held_out)
     margin = float(np.clip(conformal.margin(scores, ALPHA), *UNTRIED)) if margin is None else margin
-    certificate = certificate_of(shield, margin, {}, Limits(), None)
+    certificate = certificate_of(with_margin(shield, margin), {}, Limits(), None)
     covered = float((scores <= margin).mean()) if len(scores) else np.nan
     title = "Recorded episodes in which the bound held wherever it allowed an action near a limit"
     table = Table(title, ["margin", "episodes", "share"], [[margin, len(scores), covered]])

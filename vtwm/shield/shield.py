@@ -23,6 +23,10 @@ QUANTILES = (0.5, 0.9, 0.995)
 PIECES = 8
 RESERVE = 0.5
 """The share of its range that the retreat may use, so that the shield has more than it counted on."""
+GENTLE, FREE = 0.03, 2.0
+"""Leeways. Countering keeps a band, and slides a peg along a chamfer, but opens a hand that should hold."""
+ALARM = 0.15
+"""The excess of holding still at which a gentle shield retreats in full."""
 MISS_RATE, WIDENING, WIDEST = 0.01, 0.03, 0.3
 """The long-run share of readings past their bound; what one adds to the margin; and where trust ends."""
 
@@ -54,6 +58,8 @@ class Shield(Agent):
 
     margin: Tensor
     """What is added to a bound, as a share of its side's scale, times `caution`."""
+    leeway: Tensor
+    """How far it may command what was not proposed, as a share of each command's reach."""
 
     def __init__(self, guard: Guard, layout: Layout, sides: Sequence[Side], **sizes: int) -> None:
         super().__init__(guard, layout, None, **sizes)
@@ -69,6 +75,7 @@ class Shield(Agent):
         with torch.no_grad():  # planes that began alike would stay alike
             self.head.last.bias.view(self.shape)[0, :, 1:, 1:].normal_(std=0.6)
         self.register_buffer("margin", torch.zeros(()))
+        self.register_buffer("leeway", torch.tensor(FREE))
         self.widths = [self.observer.state_size, *[len(sides)] * 4, commands, 1, 1]
         self.state_size = sum(self.widths)
 
@@ -132,8 +139,7 @@ class Shield(Agent):
         proposal = reading["proposal"].clamp(guard.low, guard.high)
         proposed = (proposal - base) / self.reach.clamp(min=1e-9)
         unshielded = heights(planes, proposed).amax(2) + margin
-        limited = torch.cat([planes[..., :1] + (margin - allowed)[..., None, None], planes[..., 1:]], dim=3)
-        moved = nearest(proposed, limited.flatten(1, 2), self.retreat(latent))
+        moved = self._moved(proposed, planes, latent, allowed - margin, allowed)
 
         safe = (unshielded <= allowed).all(1, keepdim=True)
         cornered = (heights(planes, moved).amax(2) > allowed).any(1, keepdim=True)
@@ -149,6 +155,24 @@ class Shield(Agent):
         return torch.cat(
             Memory(observed, widening, bound, earlier, unshielded, command, reason, step[:, None]), dim=1
         ), command
+
+    def _moved(
+        self, proposed: Tensor, planes: Tensor, latent: Tensor, aim: Tensor, allowed: Tensor
+    ) -> Tensor:
+        """The nearest output whose bounds keep to `aim` (B, J), within the `leeway`.
+
+        It may always go as far as holding still, and towards the retreat once that would pass a limit.
+        """
+        hold = self.output_of(self.guard.hold, (self.guard.low + self.guard.high) / 2).expand_as(proposed)
+        past = (heights(planes, hold).amax(2) - allowed).amax(1, keepdim=True)
+        retreat = hold.lerp(self.retreat(latent), (past / ALARM + self.leeway).clamp(0, 1))
+        corners = torch.stack([proposed, hold, retreat])
+        low, high = (
+            (corners.amin(0) - self.leeway).clamp(min=-1),
+            (corners.amax(0) + self.leeway).clamp(max=1),
+        )
+        over = torch.cat([planes[..., :1] - aim[..., None, None], planes[..., 1:]], dim=3)
+        return nearest(proposed, over.flatten(1, 2), retreat, low, high)
 
     def report(self, state: Tensor, action: Tensor, status: Tensor) -> dict[str, Tensor]:
         """The reason's code (B,), and the bounds (B, J) for the command and the proposal, in their units."""
