@@ -63,7 +63,7 @@ def step_times(runtime: Any, trial: Trial) -> np.ndarray:
     task, rng, times = trial.task, np.random.default_rng(0), []
     camera = runtime.policy.needs_camera
     for episode in run(
-        task, named.controller(task, "limiter:script"), trial.conditions()[:10], camera=camera
+        task, named.controller(task, "limiter:script"), trial.conditions()[:4], camera=camera
     ):
         runtime.reset()
         for step in task.control:

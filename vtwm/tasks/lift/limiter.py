@@ -12,16 +12,16 @@ from vtwm.tasks.lift import spec
 class Settings(NamedTuple):
     """From benchmarks/tune_limiters.py. Forces are shares of the budget."""
 
-    most: float = 0.75
+    most: float = 0.861
     """The normal force at which closing stops."""
-    gain: float = 1.0
+    gain: float = 0.929
     """The rate for each unit of force below that."""
-    foresight: float = 0.3
+    foresight: float = 0.216
     """The force that the last rate is taken to add, since a late sensor has not shown it."""
-    closing: float = 0.35
-    opening: float = 0.2
+    closing: float = 0.262
+    opening: float = 0.22
     """The fastest rates."""
-    vertical: float = 0.8
+    vertical: float = 0.639
     """The largest vertical command."""
 
 
