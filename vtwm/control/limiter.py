@@ -13,6 +13,7 @@ class Limiter:
 
     needs_camera = False
     settings: Any
+    force: np.ndarray
 
     def __init__(
         self, controller: Controller, interface: Interface, budget: float, settings: Any = None

@@ -204,7 +204,7 @@ def certificate_of(
             "and give those episodes to `vtwm shield certify`."
         )
     margin, leeway = (round(float(x), 6) for x in (shield.margin, shield.leeway))
-    facts = {"certified": certified, "margin": margin, "leeway": leeway}
+    facts: dict[str, Any] = {"certified": certified, "margin": margin, "leeway": leeway}
     facts |= {"violation_bounds": dict(bounds), "source": source}
     facts |= {"max_violation_rate": limits.violation, "confidence": limits.confidence}
     purpose = f"The shield is to keep {kept}, with a margin of {margin:.3g} and a leeway of {leeway:g}."

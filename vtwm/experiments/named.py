@@ -69,7 +69,7 @@ def _fitted_around(task: Task, run: Run) -> str:
     name = run.settings().get("controller")
     plain = re.sub("^(noisy:)*", "", str(name))
     if plain in (*task.controllers(), "still") or (Run(plain).finished and Run(plain).kind == "policy"):
-        return name
+        return str(name)
     cause = f"around {name}, which a run's files cannot choose" if name else "with no controller"
     raise InputError(f"{run.root} was fitted {cause}; name one as shield:{run.root}:CONTROLLER")
 

@@ -26,7 +26,8 @@ class Seen:
 
     @classmethod
     def of(cls, signals: Arrays, true: Arrays, budget: float) -> "Seen":
-        return cls(Experience(signals, *np.zeros((2, len(signals["action"]))), budget), true)
+        nothing = np.zeros(len(signals["action"]))
+        return cls(Experience(signals, nothing, nothing, budget), true)
 
     @classmethod
     def executed(cls, trace: Trace, budget: float) -> "Seen":

@@ -91,10 +91,8 @@ class Sides(nn.Module):
 
     def fit(self, episodes: Sequence[Mapping[str, Tensor]]) -> None:
         for index, side in enumerate(self.each):
-            if (
-                self.budget
-                and self.layout.signals.get(side.signal, self.layout.signals.get("force")).unit == "N"
-            ):  # type: ignore[union-attr]
+            unit = self.layout.signals["force" if side.signal == "peak" else side.signal].unit
+            if self.budget and unit == "N":
                 self.scale[index] = self.budget
             else:
                 values = torch.cat([self._level(side, episode) for episode in episodes])

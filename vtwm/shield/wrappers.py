@@ -76,7 +76,7 @@ class ShieldedVectorEnv(VectorWrapper):
     def step(self, actions: Any) -> Any:
         given, reading = {**_named(self.observation), "proposal": actions}, {}
         for name, signal in self.shield.inputs().items():
-            if np.shape(given.get(name)) != (shape := (self.num_envs, *signal.shape)):
+            if np.shape(given.get(name, ())) != (shape := (self.num_envs, *signal.shape)):
                 found = np.shape(given[name]) if name in given else "absent"
                 raise InputError(f"the shield reads {name} as {shape}, but it is {found}")
             reading[name] = torch.from_numpy(np.array(given[name], None if signal.is_image else np.float32))

@@ -9,7 +9,7 @@ from vtwm.control.limiter import Limiter, length, shortened
 
 
 class Settings(NamedTuple):
-    """From benchmarks/tune_limiters.py. Forces are shares of the budget."""
+    """benchmarks/tune_limiters.py found none better. Forces are shares of the budget."""
 
     middle: float = 0.63
     width: float = 0.04
