@@ -62,9 +62,7 @@ def step_times(runtime: Any, trial: Trial) -> np.ndarray:
     """ms of processor time for each call, on recorded readings and random proposals."""
     task, rng, times = trial.task, np.random.default_rng(0), []
     camera = runtime.policy.needs_camera
-    for episode in run(
-        task, named.controller(task, "limiter:script"), trial.conditions()[:4], camera=camera
-    ):
+    for episode in run(task, named.controller(task, "limiter:script"), trial.conditions()[:4], camera=camera):
         runtime.reset()
         for step in task.control:
             reading = {name: episode[name][step] for name in runtime.signals}

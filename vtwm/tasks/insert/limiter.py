@@ -10,7 +10,7 @@ from vtwm.tasks.insert import scene
 
 
 class Settings(NamedTuple):
-    """benchmarks/tune_limiters.py found none better. Lengths are in mm, and forces are shares of the budget."""
+    """benchmarks/tune_limiters.py found none better. Lengths are in mm, and forces shares of the budget."""
 
     slow_from: float = 1.0
     """The height above the surface, by the camera, from which the limits on speed hold."""
