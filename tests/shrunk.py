@@ -31,7 +31,8 @@ SMALL = {
 
 def run_small(words, *more):
     """Later options win, so every given one is still parsed."""
-    if words[:2] == ["policy", "fit"] and not any("paper/" in str(word) for word in words):
+    paper = words[:2] == ["policy", "fit"] and any("paper/" in str(word) for word in words)
+    if words[:2] == ["policy", "fit"] and not paper:
         executes = {"--task", "--env"} & set(words) or "--data.root" not in words
         more = (*["--episodes=3", "--judging.validation_episodes=2"] * bool(executes), *more)
     if words[:2] == ["shield", "fit"] and "--data.root" not in words:
@@ -45,6 +46,6 @@ def run_small(words, *more):
         )
     if words[:2] == ["gelsight", "synthetic"] and "--task" in words:
         return vtwm(*words, "--presses=10", *more)
-    judging = words[0] in ("evaluate", "certify", "recalibrate") or "paper/" in " ".join(map(str, words))
+    judging = words[0] in ("evaluate", "certify", "recalibrate") or paper
     with brief_lifts() if judging else nullcontext():
         vtwm(*words, *SMALL.get(" ".join(words[:2]), SMALL.get(words[0], [])), *more)
