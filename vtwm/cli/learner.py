@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import ClassVar, Literal
 
-import torch
-
 from vtwm.callbacks.rounds import Judging, Rounds, deployed, on_cpu
 from vtwm.callbacks.run_files import checkpoints
 from vtwm.cli.training import TrainingCLI
@@ -21,7 +19,7 @@ from vtwm.runs import Run
 from vtwm.runs.checkpoints import load_module
 from vtwm.runs.fitting import fitting, save_results, start_of
 from vtwm.runs.tracking import log_results
-from vtwm.runs.trainer import build_trainer
+from vtwm.runs.trainer import build_trainer, quickest_precision
 from vtwm.tasks.conditions import MAX_EPISODES
 from vtwm.tasks.registry import BUILT_IN
 
@@ -157,9 +155,7 @@ class LearnerCLI(TrainingCLI):
             self.problem.practice and not 0 < given["max_epochs"] < len(rounds.ends)
         ):
             given["max_epochs"] = len(rounds.ends)
-        on_processor = given["accelerator"] == "cpu" or not torch.accelerator.is_available()
-        if given["precision"] is None and on_processor and torch.cpu.get_capabilities().get("avx512_bf16"):
-            given["precision"] = "bf16-mixed"  # its matrix products are three times as fast
+        given["precision"] = quickest_precision(given)
         with fitting(self.kind, self.settings, model, self.splits) as (run, loggers):
             self.trainer = build_trainer(self.kind, given, run, [rounds, *checkpoints(run, None)], loggers)
             self.trainer.fit(model, self.datamodule, ckpt_path=start_of(run, self.config.ckpt_path))

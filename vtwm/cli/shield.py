@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-import torch
-
 from vtwm.callbacks.rounds import on_cpu
 from vtwm.callbacks.run_files import checkpoints
 from vtwm.callbacks.shielding import ShieldRounds
@@ -29,7 +27,7 @@ from vtwm.runs.checkpoints import load_module
 from vtwm.runs.fitting import fitting, save_results, start_of
 from vtwm.runs.splits import require_unseen
 from vtwm.runs.tracking import log_results
-from vtwm.runs.trainer import build_trainer
+from vtwm.runs.trainer import build_trainer, quickest_precision
 from vtwm.shield.episodes import Seen
 from vtwm.shield.module import ShieldModule
 from vtwm.shield.runtime import CERTIFICATE
@@ -145,9 +143,7 @@ class ShieldCLI(TrainingCLI):
 
     def fit(self) -> None:
         given, model, options = dict(self.config_init.trainer), self.model, self.config
-        on_processor = given["accelerator"] == "cpu" or not torch.accelerator.is_available()
-        if given["precision"] is None and on_processor and torch.cpu.get_capabilities().get("avx512_bf16"):
-            given["precision"] = "bf16-mixed"
+        given["precision"] = quickest_precision(given)
         with fitting(self.kind, self.settings, model, self.splits) as (run, loggers):
             callbacks = [ShieldRounds(self._round, options.seed_everything), *checkpoints(run, None)]
             self.trainer = build_trainer(self.kind, given, run, callbacks, loggers)

@@ -16,6 +16,7 @@ from vtwm.module import RunModule
 from vtwm.policy.agent import Agent, joined
 from vtwm.policy.building import build_agent
 from vtwm.policy.emphasis import Emphasis
+from vtwm.policy.forecast_loss import forecast_loss
 from vtwm.policy.networks import Networks
 from vtwm.world.encoders import LAGS
 from vtwm.world.objectives import ForecastLoss
@@ -143,7 +144,9 @@ class Learner(RunModule):
                 errors["taught"] = ((proposed - taught[:, -1]) / online.agent.spread).abs().mean(1)
             terms |= {name: (error * recorded[:, -1]).mean() for name, error in errors.items()}
             if batch_idx % FORECAST_EVERY == 1:
-                terms["forecast"] = self._forecast_loss(batch, state, features)
+                terms["forecast"] = forecast_loss(
+                    online.agent.observer, self.objective, self.lags, batch, state, features
+                )
 
         if batch_idx % ACTOR_EVERY == 0:
             usual = 0 * taken if taught is None else online.agent.output_of(taught[:, 0], base[:, 0])
@@ -163,14 +166,6 @@ class Learner(RunModule):
         """The task's reward, as this round weighs it."""
         excess = (strain - self.emphasis.usual_strain) * (strain > 0)
         return reward + (1 - self.emphasis.costs) * cost - self.emphasis.thrift * excess
-
-    def _forecast_loss(self, batch: Transitions, state: Tensor, features: Tensor) -> Tensor:
-        observer = self.online.agent.observer
-        scored = [name for name in observer.world.numeric if name in batch.rows]
-        window = batch.window(list(observer.series), scored, self.lags, HORIZON)
-        predicted = observer.forecast(state, features, window.history, window.actions)
-        terms = self.objective.scored(observer.world, predicted, window, slice(None))
-        return torch.stack(list(terms.values())).sum(0).mean()
 
     def _actor_loss(
         self, state: Tensor, base: Tensor, usual: Tensor, last_action: Tensor, spread: Tensor

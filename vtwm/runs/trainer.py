@@ -84,6 +84,14 @@ def _listed(given: Any) -> list[Any]:
     return given if isinstance(given, list) else [given] if given else []
 
 
+def quickest_precision(given: dict[str, Any]) -> Any:
+    """The `trainer` section's own, or else bfloat16 on a processor whose products it makes thrice as fast."""
+    on_processor = given["accelerator"] == "cpu" or not torch.accelerator.is_available()
+    if given["precision"] is None and on_processor and torch.cpu.get_capabilities().get("avx512_bf16"):
+        return "bf16-mixed"
+    return given["precision"]
+
+
 def build_trainer(
     kind: str, given: dict[str, Any], run: Run, callbacks: Sequence[Callback], loggers: Sequence[Any] = ()
 ) -> Trainer:

@@ -13,6 +13,7 @@ from vtwm.errors import InputError
 from vtwm.module import RunModule
 from vtwm.policy.agent import joined
 from vtwm.policy.building import build_agent
+from vtwm.policy.forecast_loss import forecast_loss
 from vtwm.shield.projection import heights
 from vtwm.shield.shield import QUANTILES, Shield
 from vtwm.shield.sides import Side
@@ -105,7 +106,9 @@ class ShieldModule(RunModule):
             worst = softly_highest(heights(planes[:, -1].detach(), retreat).flatten(1)).clamp(min=COMFORT)
             terms["retreat"] = (worst + STILLNESS * retreat.square().sum(1)).mean()
         if batch_idx % FORECAST_EVERY == 1:
-            terms["forecast"] = 0.3 * self._forecast_loss(batch, state, features)
+            terms["forecast"] = 0.3 * forecast_loss(
+                online.observer, self.objective, self.lags, batch, state, features
+            )
         if (self.global_step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
             self.log_dict({f"train/{name}": term.detach() for name, term in terms.items()})
         return torch.stack(list(terms.values())).sum()
@@ -128,14 +131,6 @@ class ShieldModule(RunModule):
             excess + DISCOUNT * (later.clamp(max=FARTHEST) - SLACK - excess).relu(),
             excess,
         )
-
-    def _forecast_loss(self, batch: Transitions, state: Tensor, features: Tensor) -> Tensor:
-        observer = self.online.observer
-        scored = [name for name in observer.world.numeric if name in batch.rows]
-        window = batch.window(list(observer.series), scored, self.lags, 1)
-        predicted = observer.forecast(state, features, window.history, window.actions)
-        terms = self.objective.scored(observer.world, predicted, window, slice(None))
-        return torch.stack(list(terms.values())).sum(0).mean()
 
     def on_train_start(self) -> None:
         self.pairs: list[list[Tensor]] = [list(each.parameters()) for each in (self.shield, self.online)]
